@@ -1,0 +1,1 @@
+// Gives the precompiled header a target that every library can share.

@@ -1,0 +1,21 @@
+//===- CompileGpu.h - From IR to a module for the runtime -------*- C++ -*-===//
+
+#ifndef QUANT_OPT_PIPELINES_COMPILEGPU_H
+#define QUANT_OPT_PIPELINES_COMPILEGPU_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "quant-opt/Pipelines/Pipelines.h"
+#include "quant-opt/Runtime/Module.h"
+
+namespace quant_opt {
+
+/// Lowers `module` in place and assembles its kernels. A failure is reported
+/// through the context's diagnostics. `report`, if given, receives each
+/// kernel's schedule, resources and roofline floor.
+llvm::FailureOr<runtime::Module>
+compileForGpu(mlir::ModuleOp module, const GpuOptions &options,
+              llvm::raw_ostream *report = nullptr);
+
+} // namespace quant_opt
+
+#endif // QUANT_OPT_PIPELINES_COMPILEGPU_H
