@@ -1,0 +1,277 @@
+//===- GpuExecutable.cpp - Runs plans on a GPU ----------------------------===//
+
+#include "quant-opt/Runtime/GpuExecutable.h"
+#include "quant-opt/Runtime/Error.h"
+#include "quant-opt/Runtime/Shapes.h"
+#include "quant-opt/Runtime/Verify.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace quant_opt::runtime {
+namespace {
+
+constexpr uint32_t kMaxPortableCluster = 8;
+
+bool covers(const Launch &launch, int64_t rows) {
+  return launch.minRows <= rows && rows <= launch.maxRows;
+}
+
+const Buffer *getBuffer(const Parameter &parameter) {
+  const auto *map = std::get_if<TensorMap>(&parameter);
+  return map ? &map->buffer : std::get_if<Buffer>(&parameter);
+}
+
+/// A plan with its constants on the device.
+struct LoadedPlan {
+  LoadedPlan() = default;
+  LoadedPlan(const Plan &plan, const Device &device)
+      : temporaries(plan.temporaries), launches(plan.launches),
+        users(plan.temporaries.size()) {
+    for (const std::vector<uint8_t> &bytes : plan.constants)
+      constants.push_back(device.upload(bytes));
+    for (const Launch &launch : launches)
+      for (const Parameter &parameter : launch.parameters)
+        if (const Buffer *buffer = getBuffer(parameter);
+            buffer && buffer->kind == Buffer::Kind::Temporary)
+          users[buffer->index].push_back(&launch);
+  }
+
+  /// The bytes that the first `count` temporaries take in the workspace.
+  size_t getOffset(size_t count, int64_t rows) const {
+    constexpr size_t kAlignment = QUANT_OPT_WORKSPACE_ALIGNMENT;
+    size_t offset = 0;
+    for (size_t i = 0; i < count; ++i) {
+      if (std::ranges::none_of(users[i], [&](const Launch *launch) {
+            return covers(*launch, rows);
+          }))
+        continue;
+      size_t bytes = (getByteSize(temporaries[i], rows) + kAlignment - 1) /
+                     kAlignment * kAlignment;
+      if (__builtin_add_overflow(offset, bytes, &offset))
+        throw Error(QuantOptErrorArgument, "the workspace for ", rows,
+                    " rows overflows 64 bits");
+    }
+    return offset;
+  }
+
+  std::span<const TensorType> temporaries;
+  std::span<const Launch> launches;
+  /// For each temporary, the launches that name it.
+  std::vector<std::vector<const Launch *>> users;
+  std::vector<Resource> constants;
+};
+
+/// Stack storage for one launch's parameters, which the driver copies.
+struct PackedParameters {
+  std::array<cuda::EncodedMap, kMaxTensorMaps> maps;
+  std::array<uint64_t, kMaxParameters> scalars;
+  std::array<void *, kMaxParameters> pointers;
+};
+
+class GpuExecutable final : public Executable {
+public:
+  GpuExecutable(const Module &module, const Function &source,
+                const Device &device)
+      : Executable(source), device(device), kernels(module.kernels.size()) {
+    if (const std::optional<Plan> &plan = getFunction().prepare)
+      prepare = LoadedPlan(*plan, device);
+    run = LoadedPlan(getFunction().run, device);
+    Device::Scope scope(device);
+    for (const LoadedPlan *plan : {&prepare, &run})
+      for (const Launch &launch : plan->launches)
+        loadKernel(module.kernels[launch.kernel], launch);
+  }
+
+  size_t getWorkspaceBytes(QuantOptStage stage, int64_t rows) const override {
+    const LoadedPlan &plan = getPlan(stage);
+    return plan.getOffset(plan.temporaries.size(), rows);
+  }
+
+  bool tryToWait(void *stream) const override {
+    Device::Scope scope(device);
+    int status = cuda::kCaptureStatusNone;
+    driver.streamIsCapturing(stream, &status);
+    if (status != cuda::kCaptureStatusNone)
+      return false;
+    driver.streamSynchronize(stream);
+    return true;
+  }
+
+private:
+  struct LoadedKernel {
+    Resource module;
+    cuda::Handle function = nullptr;
+    uint32_t sharedBytes = 0;
+  };
+
+  const LoadedPlan &getPlan(QuantOptStage stage) const {
+    return stage == QuantOptRun ? run : prepare;
+  }
+
+  void loadKernel(const Kernel &kernel, const Launch &launch);
+  void launchChecked(QuantOptStage stage, const QuantOptCall &call,
+                     int64_t rows) const override;
+  void *getAddress(Buffer buffer, QuantOptStage stage, const QuantOptCall &call,
+                   int64_t rows) const;
+  bool encode(const TensorMap &map, void *address, int64_t rows,
+              cuda::EncodedMap &encoded) const;
+  bool pack(const Launch &launch, QuantOptStage stage, const QuantOptCall &call,
+            int64_t rows, PackedParameters &packed) const;
+
+  const cuda::Driver &driver = cuda::getDriver();
+  Device device;
+  std::vector<LoadedKernel> kernels;
+  LoadedPlan prepare;
+  LoadedPlan run;
+};
+
+void GpuExecutable::loadKernel(const Kernel &kernel, const Launch &launch) {
+  LoadedKernel &loaded = kernels[launch.kernel];
+  if (!loaded.module) {
+    loaded.module = device.loadModule(kernel.cubin);
+    driver.moduleGetFunction(&loaded.function, loaded.module.get(),
+                             kernel.name.c_str());
+    // Kernels overlap only if they agree on how to split L1 and shared memory.
+    driver.funcSetAttribute(loaded.function, cuda::kFunctionSharedCarveout,
+                            100);
+  }
+  if (launch.sharedBytes > loaded.sharedBytes) {
+    loaded.sharedBytes = launch.sharedBytes;
+    driver.funcSetAttribute(loaded.function,
+                            cuda::kFunctionMaxDynamicSharedBytes,
+                            static_cast<int>(launch.sharedBytes));
+  }
+  if (launch.cluster > kMaxPortableCluster)
+    driver.funcSetAttribute(loaded.function, cuda::kFunctionNonPortableCluster,
+                            1);
+}
+
+void *GpuExecutable::getAddress(Buffer buffer, QuantOptStage stage,
+                                const QuantOptCall &call, int64_t rows) const {
+  switch (buffer.kind) {
+  case Buffer::Kind::Input: {
+    std::span<const uint32_t> read = getReadArguments(stage);
+    return buffer.index < read.size()
+               ? call.arguments.items[read[buffer.index]].data
+               : call.prepared.items[buffer.index - read.size()].data;
+  }
+  case Buffer::Kind::Result:
+    return (stage == QuantOptRun ? call.results : call.prepared)
+        .items[buffer.index]
+        .data;
+  case Buffer::Kind::Temporary:
+    return static_cast<char *>(call.workspace) +
+           getPlan(stage).getOffset(buffer.index, rows);
+  case Buffer::Kind::Constant:
+    return getPlan(stage).constants[buffer.index].get();
+  }
+  return nullptr;
+}
+
+/// Returns false if the tensor is empty, which a descriptor cannot express.
+bool GpuExecutable::encode(const TensorMap &map, void *address, int64_t rows,
+                           cuda::EncodedMap &encoded) const {
+  // A copy with zero fill depends on nothing but the element's width.
+  constexpr std::array kTypeByLogBytes = {cuda::kMapUInt8, cuda::kMapUInt16,
+                                          cuda::kMapUInt32, cuda::kMapUInt64};
+  constexpr std::array<uint32_t, kMaxTensorMapRank> kSteps = {1, 1, 1, 1, 1};
+  std::array<uint64_t, kMaxTensorMapRank> sizes{};
+  std::array<uint64_t, kMaxTensorMapRank> strides{};
+  for (size_t i = 0; i < map.sizes.size(); ++i) {
+    sizes[i] = evaluate(map.sizes[i], rows);
+    if (sizes[i] == 0)
+      return false;
+  }
+  std::ranges::copy(map.strides, strides.begin());
+  driver.tensorMapEncodeTiled(
+      &encoded, kTypeByLogBytes[std::countr_zero(getByteSize(map.element))],
+      map.sizes.size(), address, sizes.data(), strides.data(), map.box.data(),
+      kSteps.data(), cuda::kMapInterleaveNone,
+      map.swizzle128 ? cuda::kMapSwizzle128 : cuda::kMapSwizzleNone,
+      cuda::kMapPromote128, cuda::kMapFillZero);
+  return true;
+}
+
+/// Returns false if the launch would work on an empty tensor map.
+bool GpuExecutable::pack(const Launch &launch, QuantOptStage stage,
+                         const QuantOptCall &call, int64_t rows,
+                         PackedParameters &packed) const {
+  size_t maps = 0;
+  for (size_t i = 0; i < launch.parameters.size(); ++i) {
+    const Parameter &parameter = launch.parameters[i];
+    packed.pointers[i] = &packed.scalars[i];
+    if (const auto *expr = std::get_if<Expr>(&parameter)) {
+      packed.scalars[i] = evaluate(*expr, rows);
+      continue;
+    }
+    void *address = getAddress(*getBuffer(parameter), stage, call, rows);
+    packed.scalars[i] = reinterpret_cast<uintptr_t>(address);
+    if (const auto *map = std::get_if<TensorMap>(&parameter)) {
+      packed.pointers[i] = &packed.maps[maps];
+      if (!encode(*map, address, rows, packed.maps[maps++]))
+        return false;
+    }
+  }
+  return true;
+}
+
+void GpuExecutable::launchChecked(QuantOptStage stage, const QuantOptCall &call,
+                                  int64_t rows) const {
+  std::span<const Launch> launches = getPlan(stage).launches;
+  auto countBlocks = [&](const Launch &launch) {
+    return covers(launch, rows) ? evaluate(launch.blocks, rows) : 0;
+  };
+  constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
+  for (const Launch &launch : launches)
+    if (int64_t blocks = countBlocks(launch); blocks > kMaxBlocks)
+      throw Error(QuantOptErrorArgument, "expected at most ", kMaxBlocks,
+                  " blocks in a launch, got ", blocks, " for ", rows, " rows");
+
+  Device::Scope scope(device);
+  // One launch in plain stream order puts all later ones behind the repack.
+  bool mayOverlap = call.weightsComplete;
+  for (const Launch &launch : launches) {
+    int64_t blocks = countBlocks(launch);
+    PackedParameters packed;
+    if (blocks <= 0 || !pack(launch, stage, call, rows, packed))
+      continue;
+
+    std::array<cuda::LaunchAttribute, 2> attributes;
+    uint32_t count = 0;
+    if (launch.cluster > 1)
+      attributes[count++] = {cuda::kLaunchClusterDimension,
+                             {launch.cluster, 1, 1}};
+    if (launch.overlaps && mayOverlap)
+      attributes[count++] = {cuda::kLaunchProgrammaticSerialization, {1}};
+    cuda::LaunchConfig config{.grid = {static_cast<uint32_t>(blocks), 1, 1},
+                              .block = {launch.threads, 1, 1},
+                              .sharedBytes = launch.sharedBytes,
+                              .stream = call.stream,
+                              .attributes = attributes.data(),
+                              .attributeCount = count};
+    driver.launchKernel(&config, kernels[launch.kernel].function,
+                        packed.pointers.data(), nullptr);
+    mayOverlap = true;
+  }
+}
+
+} // namespace
+
+std::unique_ptr<Executable> loadOnGpu(const Module &module,
+                                      std::string_view function,
+                                      const Device &device) {
+  verify(module);
+  if (!device.supports(module.target))
+    throw Error(QuantOptErrorDevice, "expected a module for ", device.getChip(),
+                " (", device.getName(), "), got one for ", module.target,
+                "; compile it with --target=", device.getChip());
+  std::vector<std::string> names;
+  names.reserve(module.functions.size());
+  for (const Function &candidate : module.functions)
+    names.push_back(candidate.name);
+  return std::make_unique<GpuExecutable>(
+      module, module.functions[selectFunction(names, function)], device);
+}
+
+} // namespace quant_opt::runtime
