@@ -1,0 +1,90 @@
+"""Reads a checkpoint's quantization settings."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .validation import CheckpointError
+
+T = TypeVar("T")
+
+# These take precedence over `quantization_config` in config.json, in this order.
+_OWN_FILES = ("quantize_config.json", "quant_config.json")
+_KINDS = {bool: "true or false", int: "an integer", str: "a string", dict: "an object"}
+
+
+@dataclass(frozen=True)
+class Config:
+    """A JSON object whose errors name `source` and the key.
+
+    A setting may go by several `keys`, of which the first that is present and not null
+    counts. It is required unless it has a default.
+    """
+
+    source: str
+    values: Mapping[str, Any]
+
+    def has(self, key: str) -> bool:
+        return self.values.get(key) is not None
+
+    def get(self, *keys: str, kind: type[T], default: T | None = None) -> T:
+        key = self._first(keys)
+        value: Any = self.values[key] if self.has(key) else default
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if type(value) is not kind:
+            raise self.error(key, _KINDS[kind])
+        return value
+
+    def choice(self, *keys: str, among: Collection[T], default: T | None = None) -> T:
+        """The one of `among` that the setting equals, in any case."""
+        key = self._first(keys)
+        value = self.values[key] if self.has(key) else default
+        for option in among:
+            if option == (value.lower() if isinstance(value, str) else value):
+                return option
+        raise self.error(key, " or ".join(json.dumps(option) for option in among))
+
+    def section(self, key: str) -> "Config":
+        """A nested object, empty if absent."""
+        return Config(f"{self.source}: {key}", self.get(key, kind=dict, default={}))
+
+    def error(self, key: str, expected: str) -> CheckpointError:
+        actual = json.dumps(self.values[key]) if key in self.values else "no such key"
+        return CheckpointError(f"{self.source}: {key}: expected {expected}, got {actual}")
+
+    def _first(self, keys: tuple[str, ...]) -> str:
+        return next(filter(self.has, keys), keys[0])
+
+
+def read_json(path: Path) -> Config:
+    try:
+        values = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise CheckpointError(f"{path}: not valid JSON: {error}") from error
+    if not isinstance(values, dict):
+        raise CheckpointError(f"{path}: expected an object, got {type(values).__name__}")
+    return Config(str(path), values)
+
+
+def read_config(folder: Path) -> Config:
+    """The settings of the checkpoint in `folder`."""
+    model_file = folder / "config.json"
+    model = read_json(model_file) if model_file.exists() else Config(str(model_file), {})
+    embedded = model.section("quantization_config")
+    for name in _OWN_FILES:
+        if (folder / name).exists():
+            own = read_json(folder / name)
+            # Files from before `quant_method` existed show it in how they spell the bit width.
+            implied = "awq" if own.has("w_bit") else "gptq"
+            method = embedded.get("quant_method", kind=str, default=implied)
+            method = own.get("quant_method", kind=str, default=method)
+            return Config(own.source, {**own.values, "quant_method": method})
+    if not embedded.values:
+        raise CheckpointError(
+            f"{folder}: not a quantized checkpoint: expected quantization_config in "
+            f"config.json, {' or '.join(_OWN_FILES)}"
+        )
+    return embedded
