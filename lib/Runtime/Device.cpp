@@ -111,6 +111,12 @@ Resource Device::upload(std::span<const uint8_t> bytes) const {
   return memory;
 }
 
+void Device::download(const void *memory, std::span<uint8_t> bytes) const {
+  Scope scope(*this);
+  driver.memcpyToHost(bytes.data(), reinterpret_cast<cuda::Address>(memory),
+                      bytes.size());
+}
+
 Resource Device::loadModule(std::span<const uint8_t> cubin) const {
   return own(
       [&] {

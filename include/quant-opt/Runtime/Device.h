@@ -37,6 +37,9 @@ public:
   Resource loadModule(std::span<const uint8_t> cubin) const;
   Resource createStream() const;
 
+  /// Copies `bytes.size()` bytes to the host, after the default stream's work.
+  void download(const void *memory, std::span<uint8_t> bytes) const;
+
   /// Makes the device's context current for a scope.
   class Scope {
   public:

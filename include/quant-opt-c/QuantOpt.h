@@ -1,0 +1,95 @@
+//===- QuantOpt.h - The C API -------------------------------------*- C -*-===//
+
+#ifndef QUANT_OPT_C_QUANTOPT_H
+#define QUANT_OPT_C_QUANTOPT_H
+
+// A program is one function of an IR text. Compiling it for a device gives an
+// executable, which has two stages:
+//
+//   quantOptLaunch(executable, QuantOptPrepare, &call);  // once per weights
+//   quantOptWaitForWeights(executable, stream, &call.weightsComplete);
+//   quantOptLaunch(executable, QuantOptRun, &call);      // any number of times
+//
+// The caller owns all memory. Objects are immutable, so threads may share them.
+// A function that can fail returns null on success, and else an error that the
+// caller must destroy; those that cannot fail expect valid objects.
+
+#include "quant-opt-c/Types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// NOLINTBEGIN(modernize-use-using): this is C.
+typedef struct QuantOptError QuantOptError;
+typedef struct QuantOptProgram QuantOptProgram;
+typedef struct QuantOptExecutable QuantOptExecutable;
+// NOLINTEND(modernize-use-using)
+
+/// A device is this, or the number of a GPU.
+#define QUANT_OPT_CPU (-1)
+
+QuantOptErrorKind quantOptGetErrorKind(const QuantOptError *error);
+const char *quantOptGetErrorMessage(const QuantOptError *error);
+void quantOptDestroyError(QuantOptError *error);
+
+/// Parses and verifies `size` bytes of IR, which diagnostics call `sourceName`.
+/// That may be null, and so may `function` if there is only one public one.
+QuantOptError *quantOptParse(const char *ir, size_t size,
+                             const char *sourceName, const char *function,
+                             QuantOptProgram **program);
+void quantOptDestroyProgram(QuantOptProgram *program);
+
+/// The positions of the `count` arguments that feed nothing but `dequantize`.
+const uint32_t *quantOptGetWeightArguments(const QuantOptProgram *program,
+                                           size_t *count);
+
+/// Generates code for `device`; for a GPU, through the disk cache. The program
+/// may be destroyed afterwards.
+QuantOptError *quantOptCompile(const QuantOptProgram *program, int device,
+                               QuantOptExecutable **executable);
+
+/// Loads a function of what `quant-compile --emit=module` wrote onto a GPU.
+QuantOptError *quantOptLoad(const void *module, size_t size,
+                            const char *function, int device,
+                            QuantOptExecutable **executable);
+
+/// No launch of the executable may be in flight, or in a graph that is replayed
+/// later.
+void quantOptDestroyExecutable(QuantOptExecutable *executable);
+
+/// Types live as long as the executable. An index out of range gives all zeros.
+size_t quantOptCountArguments(const QuantOptExecutable *executable);
+QuantOptType quantOptGetArgumentType(const QuantOptExecutable *executable,
+                                     size_t index);
+
+/// What `stage` writes: the prepared weights, or the results.
+size_t quantOptCountOutputs(const QuantOptExecutable *executable,
+                            QuantOptStage stage);
+QuantOptType quantOptGetOutputType(const QuantOptExecutable *executable,
+                                   QuantOptStage stage, size_t index);
+
+bool quantOptReadsArgument(const QuantOptExecutable *executable,
+                           QuantOptStage stage, size_t index);
+
+/// Checks `arguments` and tells what a launch needs: the row count, which
+/// completes the shapes of the outputs, and the size of the workspace.
+QuantOptError *quantOptMeasure(const QuantOptExecutable *executable,
+                               QuantOptStage stage, QuantOptTensors arguments,
+                               int64_t *rows, size_t *workspaceBytes);
+
+/// Checks `call` and runs a stage. On a GPU this only enqueues kernels: it
+/// allocates nothing, never synchronizes and can be captured in a CUDA graph.
+QuantOptError *quantOptLaunch(const QuantOptExecutable *executable,
+                              QuantOptStage stage, const QuantOptCall *call);
+
+/// Synchronizes `stream`, which makes weights prepared in it safe for every
+/// stream. If it is being captured, sets `complete` to false instead.
+QuantOptError *quantOptWaitForWeights(const QuantOptExecutable *executable,
+                                      void *stream, bool *complete);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // QUANT_OPT_C_QUANTOPT_H

@@ -1,0 +1,56 @@
+//===- Program.h - From IR text to executables ------------------*- C++ -*-===//
+
+#ifndef QUANT_OPT_PROGRAM_PROGRAM_H
+#define QUANT_OPT_PROGRAM_PROGRAM_H
+
+#include "quant-opt/Runtime/Device.h"
+#include "quant-opt/Runtime/Executable.h"
+
+#include <functional>
+
+namespace mlir::func {
+class FuncOp;
+} // namespace mlir::func
+
+namespace quant_opt {
+
+/// One function of a source text, not yet compiled for any device. Members may
+/// be called from several threads at once, and throw a runtime::Error.
+class Program {
+public:
+  /// Parses and verifies `text`, which diagnostics call `sourceName`. An empty
+  /// `function` selects the only public one.
+  Program(std::string text, std::string sourceName, std::string function);
+
+  const std::string &getFunctionName() const { return function; }
+
+  /// The positions of the arguments that feed nothing but `dequantize`, or the
+  /// `repack` that it becomes.
+  std::span<const uint32_t> getWeightArguments() const {
+    return weightArguments;
+  }
+
+  std::unique_ptr<runtime::Executable> compileForCpu() const;
+
+  /// Whether the compiler generates code for the chip of `device`.
+  static bool canTarget(const runtime::Device &device);
+
+  /// Goes through the disk cache.
+  std::unique_ptr<runtime::Executable>
+  compileForGpu(const runtime::Device &device) const;
+
+  /// Hands `action` a fresh copy of the function, in a module that has only
+  /// what it refers to. If `action` returns false, throws its diagnostics.
+  void
+  withFunction(const std::function<bool(mlir::func::FuncOp)> &action) const;
+
+private:
+  std::string text;
+  std::string sourceName;
+  std::string function;
+  std::vector<uint32_t> weightArguments;
+};
+
+} // namespace quant_opt
+
+#endif // QUANT_OPT_PROGRAM_PROGRAM_H

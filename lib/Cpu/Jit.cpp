@@ -1,0 +1,168 @@
+//===- Jit.cpp - Compiles and calls a function on the CPU -----------------===//
+
+#include "quant-opt/Cpu/Cpu.h"
+#include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
+#include "quant-opt/Pipelines/Pipelines.h"
+#include "quant-opt/Serialization/Types.h"
+
+#include "mlir/ExecutionEngine/ExecutionEngine.h"
+#include "mlir/ExecutionEngine/OptUtils.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <bit>
+#include <mutex>
+
+using namespace mlir;
+
+namespace quant_opt {
+namespace {
+
+/// Cannot be mistaken for a function of the C library, as `@exp` could.
+constexpr StringLiteral kEntryName = "quant_opt.entry";
+
+class CpuExecutable final : public runtime::Executable {
+public:
+  CpuExecutable(runtime::Function signature,
+                std::unique_ptr<ExecutionEngine> engine, void (*entry)(void **))
+      : Executable(std::move(signature)), engine(std::move(engine)),
+        entry(entry) {}
+
+private:
+  /// The entry point takes the address of each field of each memref.
+  void launchChecked(QuantOptStage stage, const QuantOptCall &call,
+                     int64_t rows) const override {
+    SmallVector<int64_t, 64> fields;
+    for (QuantOptTensors tensors : {call.arguments, call.results}) {
+      for (const QuantOptTensor &tensor :
+           ArrayRef(tensors.items, tensors.count)) {
+        ArrayRef<int64_t> shape(tensor.type.shape, tensor.type.rank);
+        auto address = reinterpret_cast<int64_t>(tensor.data);
+        fields.append({address, address, /*offset=*/0});
+        llvm::append_range(fields, shape);
+        for (size_t i = 0; i < shape.size(); ++i)
+          fields.push_back(llvm::product_of(shape.drop_front(i + 1)));
+      }
+    }
+    auto addresses =
+        llvm::to_vector_of<void *>(llvm::make_pointer_range(fields));
+    entry(addresses.data());
+  }
+
+  std::unique_ptr<ExecutionEngine> engine;
+  void (*entry)(void **);
+};
+
+/// Describes a function whose calls take every argument and prepare nothing.
+FailureOr<runtime::Function> readSignature(func::FuncOp function) {
+  runtime::Function signature;
+  signature.name = function.getName();
+  for (auto [types, list] :
+       {std::pair(function.getArgumentTypes(), &signature.arguments),
+        std::pair(function.getResultTypes(), &signature.run.results)}) {
+    for (Type type : types) {
+      if (!isa<RankedTensorType>(type))
+        return function.emitError("expected ranked tensors as arguments and "
+                                  "results on the CPU, got ")
+               << type;
+      FailureOr<runtime::TensorType> translated =
+          translateType(type, function.getLoc());
+      if (failed(translated))
+        return failure();
+      list->push_back(*translated);
+    }
+  }
+  signature.run.inputs = signature.arguments;
+  llvm::append_range(signature.callArguments,
+                     llvm::seq(function.getNumArguments()));
+  return signature;
+}
+
+/// Rounds to nearest even.
+__bf16 roundFloatToBF16(float value) {
+  auto bits = std::bit_cast<uint32_t>(value);
+  bits = std::isnan(value) ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
+  return std::bit_cast<__bf16>(static_cast<uint16_t>(bits >> 16));
+}
+
+__bf16 roundDoubleToBF16(double value) {
+  APFloat number(value);
+  bool losesInfo = false;
+  number.convert(APFloat::BFloat(), APFloat::rmNearestTiesToEven, &losesInfo);
+  return std::bit_cast<__bf16>(
+      static_cast<uint16_t>(number.bitcastToAPInt().getZExtValue()));
+}
+
+/// LLVM calls these for bf16 arithmetic, and libgcc has them only from 13 on.
+llvm::orc::SymbolMap getBuiltins(llvm::orc::MangleAndInterner mangle) {
+  auto define = [](auto *function) {
+    return llvm::orc::ExecutorSymbolDef::fromPtr(
+        function, llvm::JITSymbolFlags::Exported);
+  };
+  return {{mangle("__truncsfbf2"), define(&roundFloatToBF16)},
+          {mangle("__truncdfbf2"), define(&roundDoubleToBF16)}};
+}
+
+llvm::Expected<std::unique_ptr<runtime::Executable>>
+generateCode(ModuleOp module, runtime::Function signature) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+  auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
+  if (!host)
+    return host.takeError();
+  host->setCodeGenOptLevel(llvm::CodeGenOptLevel::Aggressive);
+  auto machine = host->createTargetMachine();
+  if (!machine)
+    return machine.takeError();
+
+  auto optimize = makeOptimizingTransformer(3, 0, machine->get());
+  auto engine = ExecutionEngine::create(
+      module,
+      {.transformer = optimize,
+       .jitCodeGenOptLevel = llvm::CodeGenOptLevel::Aggressive,
+       .enableGDBNotificationListener = false,
+       .enablePerfNotificationListener = false},
+      std::move(*machine));
+  if (!engine)
+    return engine.takeError();
+  (*engine)->registerSymbols(getBuiltins);
+  auto entry = (*engine)->lookupPacked(kEntryName);
+  if (!entry)
+    return entry.takeError();
+  return std::make_unique<CpuExecutable>(std::move(signature),
+                                         std::move(*engine), *entry);
+}
+
+} // namespace
+
+FailureOr<std::unique_ptr<runtime::Executable>>
+compileForCpu(func::FuncOp function) {
+  FailureOr<runtime::Function> signature = readSignature(function);
+  auto module = function->getParentOfType<ModuleOp>();
+  Location loc = function.getLoc();
+  if (failed(signature) ||
+      failed(SymbolTable(module).rename(function, kEntryName)))
+    return failure();
+
+  PassManager pm(module.getContext());
+  pm.addPass(createInlinerPass());
+  pm.addPass(createSymbolDCEPass());
+  pm.addNestedPass<func::FuncOp>(ext::createCheckRowsPass());
+  buildToLinalgPipeline(pm);
+  buildBufferizePipeline(pm);
+  buildBuffersToLLVMPipeline(pm);
+  if (failed(pm.run(module)))
+    return failure();
+
+  auto executable = generateCode(module, std::move(*signature));
+  if (!executable)
+    return emitError(loc, "cannot generate code for the CPU: ")
+           << llvm::toString(executable.takeError());
+  return std::move(*executable);
+}
+
+} // namespace quant_opt

@@ -1,0 +1,200 @@
+//===- Module.cpp - The extension quant_opt._native -----------------------===//
+
+#include "Errors.h"
+#include "Torch.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+namespace quant_opt::python {
+namespace {
+
+std::vector<QuantOptTensor> getViews(const std::vector<Tensor> &tensors) {
+  std::vector<QuantOptTensor> views;
+  views.reserve(tensors.size());
+  for (const Tensor &tensor : tensors)
+    views.push_back(tensor.getView());
+  return views;
+}
+
+void checkCount(const char *what, size_t expected, size_t actual) {
+  if (expected != actual)
+    throw nb::type_error(
+        nb::str("expected {} {}{}, got {}")
+            .format(expected, what, expected == 1 ? "" : "s", actual)
+            .c_str());
+}
+
+class Program {
+public:
+  Program(const std::string &ir, const std::optional<std::string> &function) {
+    QuantOptProgram *parsed = nullptr;
+    check(quantOptParse(ir.data(), ir.size(), nullptr,
+                        function ? function->c_str() : nullptr, &parsed));
+    program.reset(parsed, quantOptDestroyProgram);
+  }
+
+  std::vector<uint32_t> getWeightArguments() const {
+    size_t count = 0;
+    const uint32_t *positions =
+        quantOptGetWeightArguments(program.get(), &count);
+    return {positions, positions + count};
+  }
+
+  std::shared_ptr<QuantOptExecutable> compile(int device) const {
+    nb::gil_scoped_release release;
+    QuantOptExecutable *executable = nullptr;
+    check(quantOptCompile(program.get(), device, &executable));
+    return {executable, quantOptDestroyExecutable};
+  }
+
+private:
+  std::shared_ptr<QuantOptProgram> program;
+};
+
+/// A program on one device, with or without its weights.
+class DeviceFunction {
+public:
+  DeviceFunction(const Program &program, const nb::object &device)
+      : torch(device), executable(program.compile(
+                           nb::cast<std::optional<int>>(device.attr("index"))
+                               .value_or(QUANT_OPT_CPU))),
+        weightPositions(program.getWeightArguments()),
+        kept(quantOptCountArguments(executable.get())) {
+    for (uint32_t i = 0; i < kept.size(); ++i)
+      freePositions.push_back(i);
+  }
+
+  nb::object call(const nb::args &tensors) const {
+    checkCount("argument", freePositions.size(), tensors.size());
+    std::vector<Tensor> arguments = read(freePositions, tensors);
+    std::vector<Tensor> results =
+        prepared ? launch(QuantOptRun, arguments, *prepared)
+                 : launch(QuantOptRun, arguments,
+                          launch(QuantOptPrepare, arguments, {}));
+    if (results.size() == 1)
+      return results[0].owner;
+    nb::list list;
+    for (const Tensor &result : results)
+      list.append(result.owner);
+    return nb::tuple(list);
+  }
+
+  DeviceFunction bind(const nb::args &tensors) const {
+    checkCount("weight", weightPositions.size(), tensors.size());
+    std::vector<Tensor> weights = read(weightPositions, tensors);
+    DeviceFunction bound = *this;
+    bound.weightPositions.clear();
+
+    // A repack that also reads an argument of the call stays in the call.
+    std::erase_if(bound.freePositions,
+                  [&](uint32_t i) { return weights[i].owner.is_valid(); });
+    if (std::ranges::none_of(bound.freePositions, [&](uint32_t i) {
+          return reads(QuantOptPrepare, i);
+        })) {
+      bound.prepared = launch(QuantOptPrepare, weights, {});
+      void *stream = torch.getStream();
+      nb::gil_scoped_release release;
+      check(quantOptWaitForWeights(executable.get(), stream,
+                                   &bound.weightsComplete));
+    }
+
+    for (uint32_t i : weightPositions)
+      if (!bound.prepared || reads(QuantOptRun, i))
+        bound.kept[i] = weights[i].owner.attr("detach")();
+    return bound;
+  }
+
+private:
+  bool reads(QuantOptStage stage, size_t index) const {
+    return quantOptReadsArgument(executable.get(), stage, index);
+  }
+
+  /// All of the source's arguments: `tensors` at `positions`, and those kept.
+  std::vector<Tensor> read(const std::vector<uint32_t> &positions,
+                           const nb::args &tensors) const {
+    std::vector<Tensor> arguments(kept.size());
+    size_t next = 0;
+    for (size_t i = 0; i < kept.size(); ++i) {
+      nb::handle tensor = kept[i];
+      if (next < positions.size() && positions[next] == i)
+        tensor = tensors[next++];
+      if (tensor.is_valid())
+        arguments[i] = torch.read(
+            tensor, i, quantOptGetArgumentType(executable.get(), i).element);
+    }
+    return arguments;
+  }
+
+  /// Returns the outputs of `stage`.
+  std::vector<Tensor> launch(QuantOptStage stage,
+                             const std::vector<Tensor> &arguments,
+                             const std::vector<Tensor> &weights) const {
+    QuantOptCall call{};
+    std::vector<QuantOptTensor> argumentViews = getViews(arguments);
+    call.arguments = {argumentViews.data(), argumentViews.size()};
+    int64_t rows = 0;
+    check(quantOptMeasure(executable.get(), stage, call.arguments, &rows,
+                          &call.workspaceBytes));
+
+    std::vector<Tensor> outputs(quantOptCountOutputs(executable.get(), stage));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      outputs[i] = torch.allocate(
+          quantOptGetOutputType(executable.get(), stage, i), rows);
+    // PyTorch reuses freed memory in stream order, so this may go on return.
+    Tensor workspace;
+    if (auto bytes = static_cast<int64_t>(call.workspaceBytes))
+      workspace = torch.allocate({QuantOptU8, 1, &bytes}, rows);
+
+    std::vector<QuantOptTensor> weightViews = getViews(weights);
+    std::vector<QuantOptTensor> outputViews = getViews(outputs);
+    call.results = {outputViews.data(), outputViews.size()};
+    call.prepared = stage == QuantOptRun ? QuantOptTensors{weightViews.data(),
+                                                           weightViews.size()}
+                                         : call.results;
+    call.workspace = workspace.data;
+    call.stream = torch.getStream();
+    call.weightsComplete = weightsComplete;
+    {
+      nb::gil_scoped_release release;
+      check(quantOptLaunch(executable.get(), stage, &call));
+    }
+    return outputs;
+  }
+
+  Torch torch;
+  std::shared_ptr<QuantOptExecutable> executable;
+  /// The arguments that `bind` takes, and those that a call takes.
+  std::vector<uint32_t> weightPositions;
+  std::vector<uint32_t> freePositions;
+  /// By position, the bound weights that a call reads as they are.
+  std::vector<nb::object> kept;
+  std::optional<std::vector<Tensor>> prepared;
+  bool weightsComplete = false;
+};
+
+} // namespace
+} // namespace quant_opt::python
+
+NB_MODULE(_native, module) {
+  using namespace quant_opt::python;
+  // Compiled functions live as long as the process, by design.
+  nb::set_leak_warnings(false);
+
+  nb::exception<CompileError>(module, "CompileError").attr("__doc__") =
+      "The compiler rejected the IR. The message holds its diagnostics.";
+
+  nb::class_<Program>(module, "Program")
+      .def(nb::init<const std::string &, const std::optional<std::string> &>(),
+           nb::arg("ir"), nb::arg("function").none(),
+           nb::call_guard<nb::gil_scoped_release>())
+      .def_prop_ro("weight_arguments", &Program::getWeightArguments);
+
+  nb::class_<DeviceFunction>(module, "DeviceFunction")
+      .def(nb::init<const Program &, const nb::object &>())
+      .def("__call__", &DeviceFunction::call)
+      .def("bind", &DeviceFunction::bind);
+}

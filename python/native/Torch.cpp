@@ -1,0 +1,95 @@
+//===- Torch.cpp - PyTorch tensors, without linking PyTorch ---------------===//
+
+#include "Torch.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace quant_opt::python {
+
+/// Attribute lookups are cached, and keywords matched, by the name's address.
+static nb::object intern(const char *name) {
+  return nb::steal(PyUnicode_InternFromString(name));
+}
+
+Torch::Torch(nb::object device)
+    : device(std::move(device)), deviceIndex(this->device.attr("index")),
+      emptyKeywords(nb::make_tuple(intern("dtype"), intern("device"))),
+      deviceName(intern("device")), dtypeName(intern("dtype")),
+      shapeName(intern("shape")), dataName(intern("data_ptr")),
+      contiguousName(intern("is_contiguous")) {
+  nb::module_ torch = nb::module_::import_("torch");
+  tensorClass = torch.attr("Tensor");
+  empty = torch.attr("empty");
+  if (!deviceIndex.is_none())
+    currentStream = torch.attr("_C").attr("_cuda_getCurrentRawStream");
+  constexpr std::array kNames = {"float16", "bfloat16", "float32",
+                                 "float64", "int8",     "int16",
+                                 "int32",   "int64",    "uint8"};
+  for (size_t i = 0; i < dtypes.size(); ++i)
+    dtypes[i] = torch.attr(kNames[i]);
+}
+
+void *Torch::getData(nb::handle tensor) const {
+  return PyLong_AsVoidPtr(tensor.attr(dataName)().ptr());
+}
+
+Tensor Torch::read(nb::handle tensor, size_t index,
+                   QuantOptElementType element) const {
+  auto describe = [&](const char *what, nb::handle expected,
+                      nb::handle actual) {
+    return nb::str("argument {}: expected {} {}, got {}")
+        .format(index, what, expected, actual);
+  };
+  if (!PyObject_TypeCheck(tensor.ptr(),
+                          reinterpret_cast<PyTypeObject *>(tensorClass.ptr())))
+    throw nb::type_error(
+        describe("a", nb::str("torch.Tensor"), nb::inst_name(tensor)).c_str());
+  if (nb::object actual = tensor.attr(deviceName); !actual.equal(device))
+    throw nb::value_error(describe("a tensor on", device, actual).c_str());
+  if (nb::object actual = tensor.attr(dtypeName); !actual.is(dtypes[element]))
+    throw nb::value_error(
+        describe("a tensor of", dtypes[element], actual).c_str());
+
+  Tensor result{nb::borrow(tensor), getData(tensor), element, {}};
+  auto shape = nb::borrow<nb::tuple>(tensor.attr(shapeName));
+  result.shape.reserve(shape.size());
+  for (nb::handle size : shape)
+    result.shape.push_back(nb::cast<int64_t>(size));
+
+  if (reinterpret_cast<uintptr_t>(result.data) % QUANT_OPT_TENSOR_ALIGNMENT ==
+          0 &&
+      tensor.attr(contiguousName)().is(Py_True))
+    return result;
+  Tensor copy = allocate(result.getView().type, 0);
+  copy.owner.attr("copy_")(tensor.attr("detach")());
+  return copy;
+}
+
+Tensor Torch::allocate(QuantOptType type, int64_t rows) const {
+  Tensor result{
+      {}, nullptr, type.element, {type.shape, type.shape + type.rank}};
+  std::ranges::replace(result.shape, QUANT_OPT_ROWS, rows);
+  nb::object shape = nb::steal(PyTuple_New(std::ssize(result.shape)));
+  if (!shape.is_valid())
+    throw nb::python_error();
+  for (ptrdiff_t i = 0; i < std::ssize(result.shape); ++i)
+    PyTuple_SET_ITEM(shape.ptr(), i, nb::int_(result.shape[i]).release().ptr());
+
+  std::array arguments = {shape.ptr(), dtypes[type.element].ptr(),
+                          device.ptr()};
+  result.owner = nb::steal(PyObject_Vectorcall(empty.ptr(), arguments.data(), 1,
+                                               emptyKeywords.ptr()));
+  if (!result.owner.is_valid())
+    throw nb::python_error();
+  result.data = getData(result.owner);
+  return result;
+}
+
+void *Torch::getStream() const {
+  return currentStream.is_valid()
+             ? PyLong_AsVoidPtr(currentStream(deviceIndex).ptr())
+             : nullptr;
+}
+
+} // namespace quant_opt::python

@@ -1,0 +1,60 @@
+//===- Torch.h - PyTorch tensors, without linking PyTorch -------*- C++ -*-===//
+
+#ifndef QUANT_OPT_PYTHON_NATIVE_TORCH_H
+#define QUANT_OPT_PYTHON_NATIVE_TORCH_H
+
+#include "quant-opt-c/Types.h"
+
+#include <nanobind/nanobind.h>
+
+#include <array>
+#include <vector>
+
+namespace quant_opt::python {
+
+namespace nb = nanobind;
+
+/// A tensor, and what the runtime needs to know of it. Empty if left out.
+struct Tensor {
+  nb::object owner;
+  void *data = nullptr;
+  QuantOptElementType element = {};
+  std::vector<int64_t> shape;
+
+  QuantOptTensor getView() const {
+    return {data, {element, shape.size(), shape.data()}};
+  }
+};
+
+/// Reads and makes tensors on one device. This is most of the cost of an eager
+/// call, so every Python object that it uses is looked up once.
+class Torch {
+public:
+  explicit Torch(nb::object device);
+
+  /// Argument `index` as contiguous and aligned memory, copied if need be.
+  /// Throws unless it is a tensor of `element` on this device.
+  Tensor read(nb::handle tensor, size_t index,
+              QuantOptElementType element) const;
+
+  Tensor allocate(QuantOptType type, int64_t rows) const;
+
+  /// The current stream; null on the CPU.
+  void *getStream() const;
+
+private:
+  void *getData(nb::handle tensor) const;
+
+  nb::object device;
+  nb::object deviceIndex;
+  nb::object tensorClass;
+  nb::object empty;
+  nb::object emptyKeywords;
+  nb::object currentStream;
+  std::array<nb::object, QuantOptU8 + 1> dtypes;
+  nb::object deviceName, dtypeName, shapeName, dataName, contiguousName;
+};
+
+} // namespace quant_opt::python
+
+#endif // QUANT_OPT_PYTHON_NATIVE_TORCH_H

@@ -1,0 +1,75 @@
+"""Compiles IR into functions on torch tensors."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ._native import CompileError, DeviceFunction, Program
+
+__all__ = ["CompileError", "CompiledFunction", "compile"]
+
+
+class CompiledFunction:
+    """A verified function, whose code for a device is generated at its first use there.
+
+    Arguments are tensors on one device, the CPU or a CUDA GPU. They are never modified, and
+    gradients do not flow through a call. A wrong device, type or shape raises `ValueError`,
+    which names the argument by its position in the IR.
+    """
+
+    weight_arguments: tuple[int, ...]
+    """The positions of the arguments that feed nothing but a `dequantize`."""
+
+    def __init__(self, ir: str, function: str | None = None) -> None:
+        self._source = (ir, function)
+        self._program = Program(ir, function)
+        self._loaded: dict[torch.device, DeviceFunction] = {}
+        self._lock = threading.Lock()
+        self.weight_arguments = tuple(self._program.weight_arguments)
+
+    def __call__(self, *tensors: torch.Tensor) -> Any:
+        """Takes all arguments and returns a tensor or a tuple. A GPU repacks on each call."""
+        return self._load_for(tensors)(*tensors)
+
+    def bind(self, *weights: torch.Tensor) -> Callable[..., Any]:
+        """Prepares the weight arguments once, and returns a function of the other arguments.
+
+        On a GPU, a call of that function uses the current stream, never synchronizes and can be
+        captured in a CUDA graph. Weights that need no repack are not copied, so bind again
+        after changing any.
+        """
+        if not weights and not self.weight_arguments:
+            return self
+        if len(weights) != len(self.weight_arguments):
+            raise TypeError(f"expected {len(self.weight_arguments)} weights, got {len(weights)}")
+        return self._load_for(weights).bind(*weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compile, self._source
+
+    def _load_for(self, tensors: tuple[torch.Tensor, ...]) -> DeviceFunction:
+        devices = (tensor.device for tensor in tensors if isinstance(tensor, torch.Tensor))
+        device = next(devices, torch.device("cpu"))
+        if device not in self._loaded:
+            if device.type not in ("cpu", "cuda"):
+                raise ValueError(f"expected tensors on cpu or cuda, got {device}")
+            with self._lock:
+                if device not in self._loaded:
+                    self._loaded[device] = DeviceFunction(self._program, device)
+        return self._loaded[device]
+
+
+# Nothing is ever evicted: a captured CUDA graph may still hold the kernels.
+_compile = functools.cache(CompiledFunction)
+
+
+def compile(ir: str, function: str | None = None) -> CompiledFunction:
+    """Parses and verifies `ir`, or raises `CompileError` with the diagnostics.
+
+    `function` may be left out if there is only one public function. The same text gives the
+    same object, and GPU code is also cached on disk, under `QUANT_OPT_CACHE_DIR` if that is set.
+    """
+    return _compile(ir, function)

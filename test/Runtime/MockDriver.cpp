@@ -1,0 +1,240 @@
+//===- MockDriver.cpp - A libcuda.so.1 that records its calls -------------===//
+
+// The numbers and offsets here are CUDA's, and on purpose do not come from the
+// runtime's declarations.
+
+#include "MockDriver.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+
+namespace {
+
+constexpr int kInvalidValue = 1, kInvalidContext = 201,
+              kCaptureUnsupported = 900;
+
+struct Kernel {
+  size_t parameters;
+  std::string name;
+};
+
+std::mutex mutex;
+thread_local int captureMode = 0;
+
+template <typename T>
+T readAt(const void *base, size_t offset) {
+  T value;
+  std::memcpy(static_cast<void *>(&value),
+              static_cast<const char *>(base) + offset, sizeof(T));
+  return value;
+}
+
+/// Allocation needs a context, and a relaxed thread if a capture is in
+/// progress.
+int track(int change) {
+  if (mock::getContexts().empty())
+    return kInvalidContext;
+  if (mock::getState().capturing && captureMode != 2)
+    return kCaptureUnsupported;
+  mock::getState().liveObjects += change;
+  return 0;
+}
+
+} // namespace
+
+mock::State &mock::getState() {
+  static State state;
+  return state;
+}
+
+void *mock::getPrimaryContext(int device) {
+  static std::array<char, 2> contexts;
+  return &contexts.at(device);
+}
+
+std::vector<void *> &mock::getContexts() {
+  thread_local std::vector<void *> contexts;
+  return contexts;
+}
+
+using mock::getContexts;
+using mock::getState;
+
+// NOLINTBEGIN(readability-identifier-naming)
+#pragma GCC visibility push(default)
+extern "C" {
+
+int cuInit(unsigned) {
+  const char *visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible && !*visible ? 100 : 0;
+}
+int cuGetErrorString(int, const char **text) {
+  *text = "mock failure";
+  return 0;
+}
+int cuDeviceGetCount(int *count) {
+  *count = 2;
+  return 0;
+}
+int cuDeviceGet(int *device, int ordinal) {
+  *device = ordinal;
+  return 0;
+}
+int cuDeviceGetName(char *name, int size, int) {
+  std::strncpy(name, "Mock GPU", size);
+  return 0;
+}
+int cuDeviceGetAttribute(int *value, int attribute, int) {
+  std::map<int, int> values = {
+      {16, 132}, {38, 1 << 20}, {75, getState().major}, {76, getState().minor}};
+  *value = values.at(attribute);
+  return 0;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+  *context = mock::getPrimaryContext(device);
+  ++getState().liveObjects;
+  return 0;
+}
+int cuDevicePrimaryCtxRelease_v2(int) {
+  --getState().liveObjects;
+  return 0;
+}
+int cuCtxGetCurrent(void **context) {
+  *context = getContexts().empty() ? nullptr : getContexts().back();
+  return 0;
+}
+int cuCtxPushCurrent_v2(void *context) {
+  getContexts().push_back(context);
+  return 0;
+}
+int cuCtxPopCurrent_v2(void **context) {
+  *context = getContexts().back();
+  getContexts().pop_back();
+  return 0;
+}
+
+int cuModuleLoadData(Kernel **module, const uint8_t *cubin) {
+  *module = new Kernel{cubin[0], ""};
+  return track(1);
+}
+int cuModuleUnload(Kernel *module) {
+  delete module;
+  return track(-1);
+}
+int cuModuleGetFunction(Kernel **function, Kernel *module, const char *name) {
+  module->name = name;
+  *function = module;
+  return 0;
+}
+int cuFuncSetAttribute(Kernel *function, int attribute, int value) {
+  getState().kernelAttributes[function->name][attribute] = value;
+  return 0;
+}
+
+int cuLaunchKernelEx(const void *config, Kernel *function, void **parameters,
+                     void **extra) {
+  if (getContexts().empty() || extra)
+    return kInvalidContext;
+  if (!getState().recording || getState().launchResult != 0)
+    return getState().launchResult;
+  using Dims = std::array<uint32_t, 3>;
+  mock::Launch launch{function->name,
+                      readAt<Dims>(config, 0),
+                      readAt<Dims>(config, 12),
+                      {},
+                      readAt<uint32_t>(config, 24),
+                      false,
+                      readAt<void *>(config, 32),
+                      getContexts().back(),
+                      {}};
+  for (size_t i = 0; i < readAt<uint32_t>(config, 48); ++i) {
+    const char *attribute = readAt<const char *>(config, 40) + 72 * i;
+    if (readAt<int>(attribute, 0) == 4)
+      launch.cluster = readAt<Dims>(attribute, 8);
+    else if (readAt<int>(attribute, 0) == 6)
+      launch.overlaps = readAt<int>(attribute, 8) == 1;
+    else
+      return kInvalidValue;
+  }
+  for (size_t i = 0; i < function->parameters; ++i)
+    launch.parameters.push_back(readAt<uint64_t>(parameters[i], 0));
+  std::scoped_lock lock(mutex);
+  getState().launches.push_back(launch);
+  return 0;
+}
+
+int cuTensorMapEncodeTiled(uint64_t *map, int type, uint32_t rank,
+                           void *address, const uint64_t *sizes,
+                           const uint64_t *strides, const uint32_t *box,
+                           const uint32_t *steps, int interleave, int swizzle,
+                           int promotion, int fill) {
+  if (reinterpret_cast<uintptr_t>(map) % 64 != 0 || !address ||
+      sizes[rank - 1] == 0)
+    return kInvalidValue;
+  if (!getState().recording)
+    return 0;
+  std::scoped_lock lock(mutex);
+  *map = getState().maps.size();
+  getState().maps.push_back({type,
+                             address,
+                             {sizes, sizes + rank},
+                             {strides, strides + rank - 1},
+                             {box, box + rank},
+                             {steps, steps + rank},
+                             {interleave, swizzle, promotion, fill}});
+  return 0;
+}
+
+int cuMemAlloc_v2(void **memory, size_t bytes) {
+  return bytes == 0 || posix_memalign(memory, 256, bytes) != 0 ? kInvalidValue
+                                                               : track(1);
+}
+int cuMemFree_v2(void *memory) {
+  std::free(memory);
+  return track(-1);
+}
+int cuMemcpyHtoDAsync_v2(void *target, const void *source, size_t bytes,
+                         void *) {
+  std::memcpy(target, source, bytes);
+  return 0;
+}
+int cuMemcpyDtoH_v2(void *target, const void *source, size_t bytes) {
+  std::memcpy(target, source, bytes);
+  return 0;
+}
+
+int cuStreamCreate(void **stream, unsigned) {
+  *stream = &mutex;
+  return track(1);
+}
+int cuStreamDestroy_v2(void *) { return track(-1); }
+int cuStreamSynchronize(void *stream) {
+  getState().synchronized.push_back(stream);
+  return track(0);
+}
+int cuStreamIsCapturing(void *, int *status) {
+  *status = getState().capturing ? 1 : 0;
+  return 0;
+}
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+  std::swap(*mode, captureMode);
+  return 0;
+}
+
+int cuStreamBeginCapture_v2(void *, int) { return 0; }
+int cuStreamEndCapture(void *, void **) { return 0; }
+int cuGraphInstantiateWithFlags(void **, void *, unsigned long long) {
+  return 0;
+}
+int cuGraphLaunch(void *, void *) { return 0; }
+int cuGraphDestroy(void *) { return 0; }
+int cuGraphExecDestroy(void *) { return 0; }
+int cuEventCreate(void **, unsigned) { return 0; }
+int cuEventRecord(void *, void *) { return 0; }
+int cuEventElapsedTime(float *, void *, void *) { return 0; }
+int cuEventDestroy_v2(void *) { return 0; }
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,87 @@
+//===- ModuleFormatTest.cpp - Modules as bytes ----------------------------===//
+
+#include "quant-opt/Runtime/ModuleFormat.h"
+#include "Sample.h"
+#include "quant-opt/Runtime/Shapes.h"
+
+#include <functional>
+
+using namespace quant_opt::runtime;
+using Op = Expr::Op;
+
+TEST(ModuleFormat, RoundTrips) {
+  std::vector<uint8_t> bytes = serialize(makeSample());
+  Module module = deserialize(bytes);
+  EXPECT_EQ(serialize(module), bytes);
+  EXPECT_EQ(module.kernels.at(2).cubin, std::vector<uint8_t>{3});
+  const Launch &many = module.functions.at(0).run.launches.at(1);
+  EXPECT_EQ(many.maxRows, std::numeric_limits<int64_t>::max());
+  EXPECT_TRUE(std::get<TensorMap>(many.parameters.at(0)).swizzle128);
+}
+
+TEST(ModuleFormat, KeepsTheAbsenceOfPrepare) {
+  Module module{"sm_90a", {}, {Function{}}};
+  EXPECT_FALSE(deserialize(serialize(module)).functions.at(0).prepare);
+}
+
+TEST(ModuleFormat, RejectsEveryTruncationAndChangedByte) {
+  std::vector<uint8_t> bytes = serialize(makeSample());
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    EXPECT_THROW(deserialize(std::span(bytes).first(i)), Error);
+    bytes[i] ^= 0x10;
+    EXPECT_THROW(deserialize(bytes), Error);
+    bytes[i] ^= 0x10;
+  }
+}
+
+TEST(ModuleFormat, NamesAnotherVersion) {
+  std::vector<uint8_t> bytes = serialize(makeSample());
+  bytes[8] = 200;
+  EXPECT_EQ(getError([&] { deserialize(bytes); }),
+            "expected module format 1, got 200: compile the module again");
+}
+
+TEST(ModuleFormat, RejectsUnsoundPlans) {
+  auto expect = [](const std::function<void(Function &, Launch &)> &damage,
+                   const std::string &message) {
+    Module module = makeSample();
+    damage(module.functions[0], module.functions[0].run.launches[1]);
+    EXPECT_EQ(getError([&] { deserialize(serialize(module)); }),
+              "invalid module: " + message);
+  };
+  expect([](Function &, Launch &l) { l.kernel = 4; },
+         "expected a kernel index below 4, got 4");
+  expect([](Function &,
+            Launch &l) { l.parameters[1] = Buffer{Buffer::Kind::Result, 1}; },
+         "expected a buffer index below 1, got 1");
+  expect([](Function &, Launch &l) { l.blocks.terms.pop_back(); },
+         "expected an expression with 1 value, got 2");
+  expect([](Function &, Launch &l) { l.blocks.terms.push_back({Op::Add}); },
+         "expected 2 operands in an expression, got 1");
+  expect([](Function &, Launch &l) { l.blocks.terms.assign(40, {Op::Rows}); },
+         "expected an expression depth below 32, got 32");
+  expect(
+      [](Function &, Launch &l) {
+        std::get<TensorMap>(l.parameters[0]).strides.clear();
+      },
+      "expected a tensor map with 2 box sizes and 1 strides, got 2 and 0");
+  expect([](Function &f, Launch &) { f.callArguments[0] = 3; },
+         "expected an argument index below 3, got 3");
+  expect([](Function &f, Launch &) { f.prepare.reset(); },
+         "expected a plan with 2 inputs, got 3");
+  expect(
+      [](Function &f, Launch &) { f.run.inputs[2].shape = {512}; },
+      "expected a plan's input 2 to be tensor<256xi32>, got tensor<512xi32>");
+}
+
+TEST(Expr, Evaluates) {
+  EXPECT_EQ(evaluate(makeRowsExpr(Op::Add, 4), 9), 13);
+  EXPECT_EQ(evaluate(makeRowsExpr(Op::Sub, 4), 9), 5);
+  EXPECT_EQ(evaluate(makeRowsExpr(Op::Mul, 4), 9), 36);
+  EXPECT_EQ(evaluate(makeRowsExpr(Op::CeilDiv, 4), 9), 3);
+  EXPECT_EQ(evaluate(makeRowsExpr(Op::CeilDiv, 4), 8), 2);
+  EXPECT_EQ(evaluate(makeRowsExpr(Op::Min, 4), 9), 4);
+  EXPECT_EQ(evaluate(makeRowsExpr(Op::Max, 4), 9), 9);
+  EXPECT_THROW(evaluate(makeRowsExpr(Op::CeilDiv, 0), 9), Error);
+  EXPECT_THROW(evaluate(makeRowsExpr(Op::Mul, int64_t{1} << 62), 9), Error);
+}

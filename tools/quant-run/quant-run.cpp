@@ -1,0 +1,182 @@
+//===- quant-run.cpp - Runs a function on the CPU or a GPU ----------------===//
+
+#include "Bench.h"
+#include "Inputs.h"
+#include "Npy.h"
+#include "Reference.h"
+#include "quant-opt/Runtime/GpuExecutable.h"
+#include "quant-opt/Runtime/ModuleFormat.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <iomanip>
+#include <iostream>
+
+namespace cl = llvm::cl;
+using namespace quant_opt;
+using namespace quant_opt::run;
+using runtime::Error;
+
+namespace {
+
+enum class DeviceKind : uint8_t { Any, Cpu, Cuda };
+
+struct Options {
+  cl::OptionCategory category{"Options"};
+  cl::opt<std::string> file{cl::Positional, cl::Required, cl::cat(category),
+                            cl::desc("<IR, or a compiled module>")};
+  cl::opt<DeviceKind> device{
+      "device", cl::cat(category),
+      cl::desc(
+          "Where to run (default: the GPU if one is usable, else the CPU)"),
+      cl::values(
+          clEnumValN(DeviceKind::Cpu, "cpu", "This machine's CPU"),
+          clEnumValN(DeviceKind::Cuda, "cuda", "The first visible GPU"))};
+  cl::opt<std::string> function{
+      "function", cl::cat(category), cl::value_desc("name"),
+      cl::desc("The function to run, if there are several")};
+  cl::list<std::string> inputs{
+      "input", cl::cat(category), cl::value_desc("a.npy"),
+      cl::desc(
+          "The next argument; those that are empty or left out are random")};
+  cl::list<std::string> outputs{"output", cl::cat(category),
+                                cl::value_desc("y.npy"),
+                                cl::desc("Where to write the next result")};
+  cl::opt<int64_t> rows{
+      "rows", cl::cat(category),
+      cl::desc("Rows of random inputs (default: as in the files, else 7)")};
+  cl::opt<bool> check{
+      "check", cl::cat(category),
+      cl::desc("Compare the results with an evaluation in f64")};
+  cl::opt<double> tolerance{
+      "tolerance", cl::cat(category),
+      cl::desc(
+          "The relative L2 error that --check allows (default: 8e-3 with bf16, "
+          "1e-3 with f16, else 1e-5)")};
+  cl::opt<bool> bench{"bench", cl::cat(category),
+                      cl::desc("Print the median time of a call")};
+};
+
+/// Opens the GPU that the options ask for, if any, and says which device runs.
+std::unique_ptr<runtime::Device> chooseDevice(DeviceKind kind) {
+  std::string reason;
+  if (kind != DeviceKind::Cpu) {
+    try {
+      auto gpu = std::make_unique<runtime::Device>(0);
+      if (kind == DeviceKind::Cuda || Program::canTarget(*gpu)) {
+        std::cout << "device: cuda (" << gpu->getName() << ", "
+                  << gpu->getChip() << ")\n";
+        return gpu;
+      }
+      reason = "no code generation for " + gpu->getChip();
+    } catch (const Error &error) {
+      if (kind == DeviceKind::Cuda)
+        throw;
+      // What follows a semicolon is advice for those who asked for the GPU.
+      reason = llvm::StringRef(error.what()).split(';').first;
+    }
+  }
+  std::cout << "device: cpu"
+            << (reason.empty() ? "" : " (no usable GPU: " + reason + ")")
+            << '\n';
+  return nullptr;
+}
+
+bool check(const Options &options, const Program &program,
+           std::span<const HostTensor> inputs,
+           std::span<const HostTensor> results) {
+  Reference reference = evaluateReference(program, inputs);
+  double tolerance = options.tolerance.getNumOccurrences()
+                         ? options.tolerance
+                         : reference.tolerance;
+  bool passed = true;
+  for (size_t i = 0; i < results.size(); ++i) {
+    double error = getRelativeError(results[i], reference.results[i]);
+    bool isClose = error <= tolerance;
+    std::cout << "check of result " << i << (isClose ? " passed" : " failed")
+              << ": relative error " << std::scientific << std::setprecision(1)
+              << error << ", tolerance " << tolerance << '\n';
+    passed &= isClose;
+  }
+  return passed;
+}
+
+bool runFile(const Options &options) {
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(options.file);
+  if (!buffer)
+    throw Error(QuantOptErrorArgument, options.file.getValue(), ": ",
+                buffer.getError().message());
+  llvm::StringRef text = (*buffer)->getBuffer();
+
+  std::optional<Program> program;
+  std::unique_ptr<runtime::Device> gpu;
+  std::unique_ptr<runtime::Executable> executable;
+  if (runtime::hasModuleMagic(arrayRefFromStringRef(text))) {
+    if (options.device == DeviceKind::Cpu || options.check)
+      throw Error(
+          QuantOptErrorArgument,
+          "expected IR for --device=cpu or --check, got a compiled module");
+    runtime::Module module = runtime::deserialize(arrayRefFromStringRef(text));
+    gpu = chooseDevice(DeviceKind::Cuda);
+    executable = runtime::loadOnGpu(module, options.function, *gpu);
+  } else {
+    program.emplace(text.str(), options.file, options.function);
+    gpu = chooseDevice(options.device);
+    executable = gpu ? program->compileForGpu(*gpu) : program->compileForCpu();
+  }
+
+  const runtime::Function &function = executable->getFunction();
+  if (options.outputs.size() > function.run.results.size())
+    throw Error(QuantOptErrorArgument, "expected at most ",
+                function.run.results.size(), " --output files, got ",
+                options.outputs.size());
+  std::vector<HostTensor> inputs = makeInputs(
+      function.arguments,
+      program ? program->getWeightArguments() : function.weightArguments,
+      {options.inputs.begin(), options.inputs.end()},
+      options.rows.getNumOccurrences() ? std::optional<int64_t>(options.rows)
+                                       : std::nullopt);
+
+  std::vector<HostTensor> results =
+      Workload(*executable, gpu.get(), inputs).evaluate();
+  for (size_t i = 0; i < results.size(); ++i) {
+    std::cout << "result " << i << " of @" << function.name << ": "
+              << getView(results[i].type) << '\n';
+    if (i < options.outputs.size() && !options.outputs[i].empty())
+      writeNpy(options.outputs[i], results[i]);
+  }
+  if (options.check && program && !check(options, *program, inputs, results))
+    return false;
+  if (options.bench) {
+    double time = measureMedianTime(*executable, gpu.get(), inputs);
+    std::cout << "median time: " << std::fixed << std::setprecision(2) << time
+              << " us\n";
+  }
+  return true;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  Options options;
+  cl::HideUnrelatedOptions(options.category);
+  cl::ParseCommandLineOptions(argc, argv,
+                              "Runs a function on the CPU or a GPU\n");
+  std::cout << std::unitbuf;
+  try {
+    return runFile(options) ? EXIT_SUCCESS : EXIT_FAILURE;
+  } catch (const Error &error) {
+    // Diagnostics bring their own location and severity.
+    bool isBare = !llvm::StringRef(error.what()).contains("error: ");
+    std::cerr << (isBare ? "error: " : "") << error.what() << '\n';
+  } catch (const std::bad_alloc &) {
+    std::cerr << "error: out of memory\n";
+  } catch (const std::exception &error) {
+    std::cerr << "error: " << error.what() << '\n';
+  }
+  return EXIT_FAILURE;
+}
