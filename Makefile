@@ -2,6 +2,8 @@
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+# The release that the tests run on; the package itself accepts later ones.
+TORCH ?= torch==2.11.0
 
 BUILD_PACKAGES := ccache clang-22 cmake libgmock-dev libgtest-dev libmlir-22-dev libzstd-dev \
 	lld-22 llvm-22-dev llvm-22-tools mlir-22-tools ninja-build nlohmann-json3-dev python3-dev \
@@ -46,7 +48,7 @@ build: .venv/installed-build $(if $(PTXAS),,.venv/installed-ptxas)
 
 # The package, editable, with one of its extras.
 .venv/installed-%: pyproject.toml | .venv/bin/pip
-	.venv/bin/pip install --no-compile --editable '.[$*]'
+	.venv/bin/pip install --no-compile --editable '.[$*]' '$(TORCH)'
 	touch $@
 
 .venv/bin/pip: | build-packages

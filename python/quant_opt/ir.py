@@ -20,6 +20,7 @@ def dequantize_ir(weight: QuantizedWeight, dtype: torch.dtype) -> str:
     """A function from the weight's operands to its values."""
     result = _type(weight.shape, dtype)
     return f"""\
+#format = {_format(weight)}
 func.func @dequantize({_arguments(weight.operands)}) -> {result} {{
   %w = {_dequantize(weight, dtype)}
   return %w : {result}
@@ -44,6 +45,7 @@ def linear_ir(
         tensors["bias"] = bias
         matmul.append(f"bias(%bias : {_type(bias.shape, bias.dtype)})")
     return f"""\
+#format = {_format(weight)}
 func.func @linear(%x: {x}, {_arguments(tensors)}) -> {y} {{
   %w = {_dequantize(weight, dtype)}
   %c0 = arith.constant 0 : index
@@ -87,4 +89,4 @@ def _dequantize(weight: QuantizedWeight, dtype: torch.dtype) -> str:
     values = ", ".join(f"%{name}" for name in weight.operands)
     types = ", ".join(_type(t.shape, t.dtype) for t in weight.operands.values())
     result = _type(weight.shape, dtype)
-    return f"quant_ext.dequantize {values} format {_format(weight)} : {types} -> {result}"
+    return f"quant_ext.dequantize {values} format #format : {types} -> {result}"
