@@ -19,7 +19,7 @@ add_link_options(-fuse-ld=lld LINKER:--gc-sections)
 # extension run where neither is installed. The packages' imported targets all
 # name the shared libLLVM, hence the archives themselves.
 file(GLOB upstream_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a
-     ${LLVM_LIBRARY_DIR}/libLLVM*.a ${LLVM_LIBRARY_DIR}/libPolly*.a)
+     ${LLVM_LIBRARY_DIR}/libLLVM*.a)
 add_library(QuantOptUpstream INTERFACE)
 target_link_libraries(QuantOptUpstream INTERFACE ${upstream_archives}
                       ZLIB::ZLIB zstd Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,3 @@
+add_subdirectory(quant-run)
+add_subdirectory(quant-opt)
+add_subdirectory(quant-compile)

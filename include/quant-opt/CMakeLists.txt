@@ -1,0 +1,5 @@
+add_subdirectory(Dialect/QuantExt/IR)
+add_subdirectory(Dialect/QuantGPU/IR)
+add_subdirectory(Dialect/QuantExt/Transforms)
+add_subdirectory(Dialect/QuantGPU/Transforms)
+add_subdirectory(Conversion)

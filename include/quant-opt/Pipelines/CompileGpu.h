@@ -9,6 +9,10 @@
 
 namespace quant_opt {
 
+/// Runs `--quant-to-nvvm` on `module`.
+llvm::LogicalResult lowerForGpu(mlir::ModuleOp module,
+                                const GpuOptions &options);
+
 /// Lowers `module` in place and assembles its kernels. A failure is reported
 /// through the context's diagnostics. `report`, if given, receives each
 /// kernel's schedule, resources and roofline floor.

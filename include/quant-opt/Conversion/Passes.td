@@ -1,0 +1,90 @@
+//===- Passes.td - Lowerings between dialects --------------*- tablegen -*-===//
+
+#ifndef QUANT_OPT_CONVERSION_PASSES_TD
+#define QUANT_OPT_CONVERSION_PASSES_TD
+
+include "quant-opt/Target/TargetOptions.td"
+
+def DecomposePass : Pass<"quant-decompose", "::mlir::func::FuncOp"> {
+  let summary = "Replaces `quant_ext` ops by their definitions in linalg";
+  let description = [{
+    This is what each op means, and how it runs on the CPU. On the GPU it sends
+    what has no kernel of its own, `repack` included, down the general path.
+  }];
+  let options = [Option<"keepFused", "keep-fused", "bool", "false",
+                        "Leave `fused_matmul` as it is">];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+class LaunchPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
+    "::mlir::gpu::GPUDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
+    "::mlir::vector::VectorDialect", "::quant_opt::kernel::QuantGPUDialect"];
+}
+
+def MapTilesToBlocksPass : LaunchPass<"quant-map-tiles-to-blocks"> {
+  let summary = "Turns the `scf.forall` of a tiled matmul into a `gpu.launch`";
+  let description = [{
+    Expects buffers. Each block, or each cluster, loops over its tiles in the
+    order that the schedule's band gives. An input that is not contiguous is
+    copied first.
+  }];
+}
+
+def ConvertMatmulToQuantGPUPass : LaunchPass<"quant-matmul-to-quant-gpu"> {
+  let summary = "Writes a tile's `fused_matmul` as a loop over K";
+  let description = [{
+    Each step is two `stage`s and a `contract`. A `reduce` follows, which holds
+    the epilogue and a masked store.
+  }];
+}
+
+def ConvertLinalgToLaunchPass : LaunchPass<"quant-linalg-to-launch"> {
+  let summary = "Gives any linalg op on buffers a kernel";
+  let description = [{
+    The general path: one thread for each point of the parallel dimensions,
+    which loops over the reductions in order.
+  }];
+}
+
+def ConvertQuantGPUToNVVMPass : Pass<"quant-gpu-to-nvvm", "::mlir::func::FuncOp"> {
+  let summary = "Lowers each kernel op to the instructions that do it";
+  let description = [{
+    Expects roles, and planned shared memory. Only `tensor_map` is left, in
+    front of its launch.
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
+}
+
+def OutlineKernelsPass : Pass<"quant-outline-kernels", "::mlir::ModuleOp"> {
+  let summary = "Moves each launch's body into a `gpu.module` of its own";
+  let description = [{
+    Views and index arithmetic move into the kernel, so it takes only whole
+    buffers and tensor maps. Equal kernels are shared.
+  }];
+  let options = [ChipOption];
+  let dependentDialects = ["::mlir::gpu::GPUDialect",
+                           "::mlir::NVVM::NVVMDialect"];
+}
+
+def ConvertKernelToLLVMPass
+    : Pass<"quant-kernel-to-llvm", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Lowers the upstream ops of a kernel, without libdevice";
+  let description = [{
+    Math functions become arithmetic, so a kernel needs no CUDA toolkit. One
+    that cannot is an error at its location.
+  }];
+  let dependentDialects = [
+    "::mlir::cf::ControlFlowDialect", "::mlir::LLVM::LLVMDialect",
+    "::mlir::math::MathDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect"];
+}
+
+#endif // QUANT_OPT_CONVERSION_PASSES_TD

@@ -1,0 +1,31 @@
+//===- QuantExt.h - The quant_ext dialect -----------------------*- C++ -*-===//
+
+#ifndef QUANT_OPT_DIALECT_QUANTEXT_IR_QUANTEXT_H
+#define QUANT_OPT_DIALECT_QUANTEXT_IR_QUANTEXT_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/ControlFlowInterfaces.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "quant-opt/Dialect/QuantExt/IR/QuantExtDialect.h.inc"
+#include "quant-opt/Dialect/QuantExt/IR/QuantExtEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "quant-opt/Dialect/QuantExt/IR/QuantExtAttrs.h.inc"
+
+#define GET_OP_CLASSES
+#include "quant-opt/Dialect/QuantExt/IR/QuantExtOps.h.inc"
+
+namespace quant_opt::ext {
+
+/// Spells a shape as types do, such as `?x64`.
+std::string formatShape(llvm::ArrayRef<int64_t> shape);
+
+} // namespace quant_opt::ext
+
+#endif // QUANT_OPT_DIALECT_QUANTEXT_IR_QUANTEXT_H

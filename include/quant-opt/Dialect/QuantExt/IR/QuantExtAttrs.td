@@ -1,0 +1,162 @@
+//===- QuantExtAttrs.td - Formats and schedules ------------*- tablegen -*-===//
+
+#ifndef QUANT_OPT_DIALECT_QUANTEXT_IR_QUANTEXTATTRS_TD
+#define QUANT_OPT_DIALECT_QUANTEXT_IR_QUANTEXTATTRS_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+
+def QuantExt_Dialect : Dialect {
+  let name = "quant_ext";
+  let cppNamespace = "::quant_opt::ext";
+  let summary = "Quantized layers on builtin tensors";
+  let description = [{
+    Weights appear as checkpoints store them, and an attribute says how to read
+    them. There is no op per format, and no quantized element type: a weight is
+    quantized when `dequantize` defines it.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+    /// Marks an argument that an initializer has computed. No kernel that is
+    /// still in flight writes it.
+    static constexpr llvm::StringLiteral kPreparedAttr = "quant_ext.prepared";
+    /// On a function: the symbol of its initializer.
+    static constexpr llvm::StringLiteral kInitializerAttr =
+        "quant_ext.initializer";
+    /// On an argument: its position in the function as first written.
+    static constexpr llvm::StringLiteral kPositionAttr = "quant_ext.position";
+
+    void registerAttributes();
+  }];
+}
+
+class QuantExt_Attr<string name, string attrMnemonic>
+    : AttrDef<QuantExt_Dialect, name> {
+  let mnemonic = attrMnemonic;
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+class QuantExt_List<string default = ""> : ArrayRefParameter<"int64_t"> {
+  let parser = "parseList($_parser)";
+  let printer = "printList($_printer, $_self)";
+  let comparator = "$_lhs.equals($_rhs)";
+  let defaultValue = !if(!empty(default), ?, default);
+}
+
+def QuantExt_PackingAttr : QuantExt_Attr<"Packing", "packing"> {
+  let summary = "How codes lie in words";
+  let description = [{
+    Consecutive codes along `axis` share a word. Lanes count from the lowest
+    bit, and lane `i` holds the word's code number `order[i]`, by default `i`.
+    The last word may be partly used.
+  }];
+  let parameters = (ins "unsigned":$axis,
+                        QuantExt_List<"::llvm::SmallVector<int64_t>()">:$order);
+}
+
+def QuantExt_FormatAttr : QuantExt_Attr<"Format", "format"> {
+  let summary = "How a checkpoint stores a weight";
+  let description = [{
+    Each `block` of the weight has one scale and one zero point; the last block
+    along an axis may be short. The zero point is `stored + zero_offset`, modulo
+    the codes' range. Without `zero_packing` nothing is stored, and it is
+    `zero_offset` alone.
+
+    ```mlir
+    #gptq_v1 = #quant_ext.format<code = ui4, packing = <axis = 0>,
+        block = [128, 1], scale = f16, zero_packing = <axis = 1>, zero_offset = 1>
+    ```
+  }];
+  let parameters = (ins "::mlir::IntegerType":$code, "PackingAttr":$packing,
+                        QuantExt_List<>:$block, "::mlir::FloatType":$scale,
+                        OptionalParameter<"PackingAttr">:$zero_packing,
+                        DefaultValuedParameter<"unsigned", "0">:$zero_offset);
+  let extraClassDeclaration = [{
+    unsigned getBits() const { return getCode().getWidth(); }
+  }];
+}
+
+def QuantExt_RecordAttr : QuantExt_Attr<"Record", "record"> {
+  let summary = "What a repacked weight's records hold";
+  let description = [{
+    A record is 16 columns by 128 rows of a weight, in 32-bit words: the codes
+    in the order that the tensor cores take them, then a scale for each `group`
+    rows of each column, then as many zero points unless all equal `zero`.
+    Records are private to one version of the compiler, and never stored.
+  }];
+  let parameters = (ins "::mlir::IntegerType":$code, "unsigned":$group,
+                        "::mlir::FloatType":$scale,
+                        OptionalParameter<"std::optional<unsigned>">:$zero);
+  let extraClassDeclaration = [{
+    static constexpr int64_t kColumns = 16;
+    static constexpr int64_t kDepth = 128;
+
+    unsigned getBits() const { return getCode().getWidth(); }
+    int64_t getGroups() const { return kDepth / getGroup(); }
+    /// Where the scales and the zero points start, and the record ends.
+    int64_t getScalesWord() const;
+    int64_t getZerosWord() const;
+    int64_t getWords() const;
+    /// The shape of the records of a `depth` by `columns` weight.
+    llvm::SmallVector<int64_t> getShape(int64_t depth, int64_t columns) const;
+  }];
+}
+
+def QuantExt_Family : I32Enum<"Family", "kernel family", [
+    I32EnumCase<"Stream", 0, "stream">, I32EnumCase<"Tile", 1, "tile">]> {
+  let cppNamespace = "::quant_opt::ext";
+}
+
+def QuantExt_Scaling : I32Enum<"Scaling", "where scales apply", [
+    I32EnumCase<"Fragment", 0, "fragment">, I32EnumCase<"Sum", 1, "sum">]> {
+  let cppNamespace = "::quant_opt::ext";
+}
+
+class QuantExt_Count<int default>
+    : DefaultValuedParameter<"unsigned", !cast<string>(default)>;
+
+def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
+  let summary = "Every choice that shapes a matmul's kernel";
+  let description = [{
+    A block computes a tile of `rows` by `16 * records * warps_n` results, and
+    takes `128 * warps_k` of K in each step.
+
+    | Field | Meaning |
+    |---|---|
+    | `family` | `stream`: warps multiply alone. `tile`: in groups of four |
+    | `records` | Records that each warp takes in a step |
+    | `warps_n`, `warps_k` | Warps side by side along N and along K |
+    | `split` | Blocks of a cluster, which share a tile and divide K |
+    | `scaling` | Scale each `fragment` of weights, or each group's `sum` |
+    | `occupancy` | Blocks that must fit on an SM together |
+    | `blocks` | Blocks to launch; 0 is one for each tile and split |
+    | `band` | Row tiles that run before the next column tile |
+    | `weight_stages`, `input_stages` | Ring depths; 0 is as many as fit |
+
+    Blocks that divide K take one tile each, so for them `blocks` is a minimum.
+  }];
+  let parameters = (ins EnumParameter<QuantExt_Family>:$family,
+      "unsigned":$rows, "unsigned":$records, "unsigned":$warps_n,
+      QuantExt_Count<1>:$warps_k, QuantExt_Count<1>:$split,
+      EnumParameter<QuantExt_Scaling>:$scaling, QuantExt_Count<1>:$occupancy,
+      QuantExt_Count<0>:$blocks,
+      QuantExt_Count<1>:$band, QuantExt_Count<0>:$weight_stages,
+      QuantExt_Count<0>:$input_stages);
+  let extraClassDeclaration = [{
+    /// The warps that multiply.
+    unsigned getWarps() const { return getWarpsN() * getWarpsK(); }
+    unsigned getTileRecords() const { return getRecords() * getWarpsN(); }
+    int64_t getTileColumns() const {
+      return getTileRecords() * RecordAttr::kColumns;
+    }
+    int64_t getStepDepth() const { return getWarpsK() * RecordAttr::kDepth; }
+    /// The tile's rows, in the tensor core's groups of eight.
+    unsigned getRowGroups() const { return (getRows() + 7) / 8; }
+    /// The partial sums that make up each result.
+    unsigned getParts() const { return getWarpsK() * getSplit(); }
+  }];
+}
+
+#endif // QUANT_OPT_DIALECT_QUANTEXT_IR_QUANTEXTATTRS_TD

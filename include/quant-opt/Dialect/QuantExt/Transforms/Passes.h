@@ -1,0 +1,20 @@
+//===- Passes.h - Passes on tensors -----------------------------*- C++ -*-===//
+
+#ifndef QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_PASSES_H
+#define QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_PASSES_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace quant_opt::ext {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "quant-opt/Dialect/QuantExt/Transforms/Passes.h.inc"
+
+void registerTilingModels(mlir::DialectRegistry &registry);
+void registerBufferizationModels(mlir::DialectRegistry &registry);
+
+} // namespace quant_opt::ext
+
+#endif // QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_PASSES_H

@@ -1,0 +1,71 @@
+//===- Passes.td - Passes on tensors -----------------------*- tablegen -*-===//
+
+#ifndef QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_PASSES_TD
+#define QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_PASSES_TD
+
+include "quant-opt/Target/TargetOptions.td"
+
+def CheckRowsPass : Pass<"quant-check-rows", "::mlir::func::FuncOp"> {
+  let summary = "Checks that a caller can allocate a function's results";
+  let description = [{
+    A compiled function takes and returns ranked tensors, and all their dynamic
+    sizes are one number, the row count. Fails unless each dynamic size of a
+    result is provably that of an argument. Changes nothing.
+  }];
+}
+
+def ProtectArgumentsPass
+    : Pass<"quant-protect-arguments", "::mlir::func::FuncOp"> {
+  let summary = "Keeps bufferization from writing into the caller's tensors";
+  let dependentDialects = ["::mlir::bufferization::BufferizationDialect"];
+}
+
+def LayOutPass : Pass<"quant-lay-out", "::mlir::func::FuncOp"> {
+  let summary = "Joins `dequantize` and `matmul` over repacked weights";
+  let description = [{
+    A `matmul` whose weight comes from `dequantize` becomes a `repack` and a
+    `fused_matmul`, with the bias in its epilogue. The input is padded with
+    zeros where K is no multiple of 64. A matmul that stays gets a remark.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def HoistInitializerPass : Pass<"quant-hoist-initializer", "::mlir::ModuleOp"> {
+  let summary = "Moves the repacking of weights out of each call";
+  let description = [{
+    An argument that only `repack` and `dequantize` read is a weight. Each
+    `repack` of weights or constants moves to a new function, and its result
+    becomes a trailing argument marked `quant_ext.prepared`. The other arguments
+    of both functions remember where they stood, in `quant_ext.position`.
+    Functions that the module itself calls stay as they are.
+  }];
+}
+
+def SchedulePass : Pass<"quant-schedule", "::mlir::func::FuncOp"> {
+  let summary = "Gives every `fused_matmul` a complete schedule";
+  let description = [{
+    A schedule that is already there is checked against the target, and gets its
+    ring depths. Otherwise a cost model chooses. With a dynamic row count that
+    gives a chain of `scf.if`, with one matmul for each range of rows.
+  }];
+  let options = [ChipOption, MultiprocessorsOption];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::bufferization::BufferizationDialect",
+                           "::mlir::scf::SCFDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def TilePass : Pass<"quant-tile", "::mlir::func::FuncOp"> {
+  let summary = "Cuts each scheduled `fused_matmul` into its blocks' tiles";
+  let description = [{
+    Leaves an `scf.forall` that is mapped to blocks, around a `fused_matmul` of
+    slices. This level still decomposes, and runs on the CPU.
+  }];
+  let dependentDialects = ["::mlir::affine::AffineDialect",
+                           "::mlir::gpu::GPUDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+#endif // QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_PASSES_TD

@@ -1,0 +1,414 @@
+//===- QuantGPUOps.td - Kernel ops -------------------------*- tablegen -*-===//
+
+#ifndef QUANT_OPT_DIALECT_QUANTGPU_IR_QUANTGPUOPS_TD
+#define QUANT_OPT_DIALECT_QUANTGPU_IR_QUANTGPUOPS_TD
+
+include "mlir/Dialect/LLVMIR/LLVMOpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+include "quant-opt/Dialect/QuantExt/IR/QuantExtAttrs.td"
+include "quant-opt/Dialect/QuantGPU/IR/QuantGPUTypes.td"
+
+class QuantGPU_Op<string mnemonic, list<Trait> traits = []>
+    : Op<QuantGPU_Dialect, mnemonic, traits>;
+
+/// Orders memory accesses, so nothing moves across it.
+defvar Synchronizes = MemoryEffects<[MemRead, MemWrite]>;
+
+class QuantGPU_Vector<list<int> shape, list<Type> types>
+    : Type<And<[FixedVectorOfAnyRank<types>.predicate,
+                CPred<"::llvm::cast<::mlir::VectorType>($_self).getShape()"
+                      ".equals({" # !interleave(shape, ", ") # "})">]>,
+           !interleave(shape, "x") # " " # FixedVectorOfAnyRank<types>.summary,
+           "::mlir::VectorType">;
+
+def QuantGPU_WeightFragment : QuantGPU_Vector<[4, 2], [F16, BF16]>;
+def QuantGPU_InputFragment : QuantGPU_Vector<[2, 2], [F16, BF16]>;
+def QuantGPU_SumFragment : QuantGPU_Vector<[4], [F32]>;
+def QuantGPU_Sums : FixedVectorOfAnyRank<[F32]>;
+
+//===----------------------------------------------------------------------===//
+// What a whole block does
+//===----------------------------------------------------------------------===//
+
+/// The operands and attributes of a copy from global to shared memory.
+defvar CopyArguments = (ins Arg<AnyMemRef, "", [MemRead]>:$source,
+                            Variadic<I32>:$offsets, UnitAttr:$zero_fill,
+                            UnitAttr:$invariant, UnitAttr:$read_once);
+defvar CopyFormat = [{
+  $source `[` $offsets `]` (`zero_fill` $zero_fill^)?
+  (`invariant` $invariant^)? (`read_once` $read_once^)?
+}];
+
+def QuantGPU_StageOp : QuantGPU_Op<"stage"> {
+  let summary = "Copies a tile from global to shared memory";
+  let description = [{
+    With `zero_fill` the source is a matrix, and what lies outside it reads as
+    zero. Otherwise the source is records: past the end of the first axis its
+    last entry repeats, and past the end of the second the tile is undefined.
+
+    No kernel still in flight writes an `invariant` source. A `read_once` source
+    should not displace other data from the cache. Up to `stages` iterations of
+    the surrounding loops may be copied ahead.
+
+    ```mlir
+    %tile = quant_gpu.stage %x[%row, %k] zero_fill stages 4
+        : memref<?x4096xf16> -> <8x128xf16, swizzled>
+    ```
+  }];
+  let arguments = !con(CopyArguments,
+                       (ins ConfinedAttr<I32Attr, [IntPositive]>:$stages));
+  let results = (outs QuantGPU_Tile:$tile);
+  let assemblyFormat = CopyFormat # [{
+    `stages` $stages attr-dict `:` type($source) `->` type($tile)
+  }];
+  let hasVerifier = 1;
+}
+
+def QuantGPU_ContractOp : QuantGPU_Op<"contract", [
+    AllTypesMatch<["sums", "result"]>]> {
+  let summary = "Adds one step's product to the block's sums";
+  let description = [{
+    Warp `w` multiplies chunk `w / warps_n` of K, for the records from
+    `w % warps_n * records`. Its sums are indexed by record and row group.
+
+    ```mlir
+    %next = quant_gpu.contract %x, %w, %sums record #record schedule #schedule
+        : <8x128xf16, swizzled>, <1x8x268xi32>, vector<2x1x4xf32>
+    ```
+  }];
+  let arguments = (ins Arg<QuantGPU_Tile, "", [MemRead]>:$input,
+                       Arg<QuantGPU_Tile, "", [MemRead]>:$records,
+                       QuantGPU_Sums:$sums, QuantExt_RecordAttr:$record,
+                       QuantExt_ScheduleAttr:$schedule);
+  let results = (outs QuantGPU_Sums:$result);
+  let assemblyFormat = [{
+    $input `,` $records `,` $sums `record` $record `schedule` $schedule
+    attr-dict `:` type($input) `,` type($records) `,` type($sums)
+  }];
+  let hasVerifier = 1;
+}
+
+def QuantGPU_ReduceOp : QuantGPU_Op<"reduce", [
+    Synchronizes, NoTerminator, SingleBlock]> {
+  let summary = "Adds up partial sums, and hands each total to the epilogue";
+  let description = [{
+    The order of addition, over the cluster's blocks and their warps, is fixed.
+    The region runs once for each row and even column of the tile, with the
+    totals of that column and the next. It must not read what it writes.
+
+    ```mlir
+    quant_gpu.reduce %sums schedule #schedule : vector<2x1x4xf32> {
+    ^bb0(%row: i32, %column: i32, %totals: vector<2xf32>):
+    }
+    ```
+  }];
+  let arguments = (ins QuantGPU_Sums:$sums, QuantExt_ScheduleAttr:$schedule);
+  let regions = (region SizedRegion<1>:$epilogue);
+  let assemblyFormat = [{
+    $sums `schedule` $schedule attr-dict `:` type($sums) $epilogue
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// What one warp does
+//===----------------------------------------------------------------------===//
+
+def QuantGPU_WarpIdOp : QuantGPU_Op<"warp_id", [Pure]> {
+  let summary = "The warp's number in its block, known to be uniform";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def QuantGPU_LoadRecordOp : QuantGPU_Op<"load_record"> {
+  let summary = "Loads part of a record";
+  let description = [{
+    Each lane gives its own `byte`, a multiple of the result's size or of 16.
+
+    ```mlir
+    %words = quant_gpu.load_record %w[%chunk, %record] byte %offset
+        : <1x8x268xi32> -> vector<4xi32>
+    ```
+  }];
+  let arguments = (ins Arg<QuantGPU_Tile, "", [MemRead]>:$tile, I32:$chunk,
+                       I32:$record, I32:$byte);
+  let results = (outs FixedVectorOfRankAndType<[1], [AnySignlessInteger]>:$result);
+  let assemblyFormat = [{
+    $tile `[` $chunk `,` $record `]` `byte` $byte attr-dict
+    `:` type($tile) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def QuantGPU_LoadFragmentsOp : QuantGPU_Op<"load_fragments", [
+    AllTypesMatch<["first", "second"]>]> {
+  let summary = "Loads two input fragments: 8 rows by 32 of K";
+  let description = [{
+    `row` is a multiple of 8, and `k` of 32. In a tile of fewer than 8 rows the
+    last one repeats.
+
+    ```mlir
+    %b0, %b1 = quant_gpu.load_fragments %x[0, %k]
+        : <8x128xf16, swizzled> -> vector<2x2xf16>
+    ```
+  }];
+  let arguments = (ins Arg<QuantGPU_Tile, "", [MemRead]>:$tile, I32Attr:$row,
+                       I32:$k);
+  let results = (outs QuantGPU_InputFragment:$first,
+                      QuantGPU_InputFragment:$second);
+  let assemblyFormat = [{
+    $tile `[` $row `,` $k `]` attr-dict `:` type($tile) `->` type($first)
+  }];
+  let hasVerifier = 1;
+}
+
+def QuantGPU_DecodeOp : QuantGPU_Op<"decode", [Pure]> {
+  let summary = "Turns a word of codes into floats, by bit operations alone";
+  let description = [{
+    A code `q` becomes exactly `bias + unit * q`, with constants that depend on
+    its register. The unit is 1, unless the result is `subnormal`; then the bias
+    is 0.
+
+    ```mlir
+    %a = quant_gpu.decode %word record #record subnormal : vector<4x2xf16>
+    ```
+  }];
+  let arguments = (ins I32:$word, QuantExt_RecordAttr:$record,
+                       UnitAttr:$subnormal);
+  let results = (outs QuantGPU_WeightFragment:$result);
+  let assemblyFormat = [{
+    $word `record` $record (`subnormal` $subnormal^)? attr-dict
+    `:` type($result)
+  }];
+}
+
+def QuantGPU_MmaOp : QuantGPU_Op<"mma", [
+    Pure, AllTypesMatch<["sums", "result"]>,
+    AllElementTypesMatch<["weights", "input"]>]> {
+  let summary = "Multiplies 16 columns by 16 of K by 8 rows";
+  let description = [{
+    ```mlir
+    %next = quant_gpu.mma %a, %b, %sums
+        : vector<4x2xf16>, vector<2x2xf16>, vector<4xf32>
+    ```
+  }];
+  let arguments = (ins QuantGPU_WeightFragment:$weights,
+                       QuantGPU_InputFragment:$input,
+                       QuantGPU_SumFragment:$sums);
+  let results = (outs QuantGPU_SumFragment:$result);
+  let assemblyFormat = [{
+    $weights `,` $input `,` $sums attr-dict
+    `:` type($weights) `,` type($input) `,` type($sums)
+  }];
+}
+
+def QuantGPU_WarpgroupMmaOp : QuantGPU_Op<"warpgroup_mma", [
+    Synchronizes, AllTypesMatch<["sums", "result"]>]> {
+  let summary = "Multiplies a batch of fragments by all rows of a tile";
+  let description = [{
+    Four warps run it together, each with its own weights. Fragment `i` meets
+    the input at `k + 16 * i`; the batch covers one panel. If `async`, the tile
+    is in use until `mma_wait` says otherwise, and only another batch or that
+    wait may take the result.
+
+    ```mlir
+    %next = quant_gpu.warpgroup_mma async %a, %x[%k], %sums
+        : vector<4x4x2xf16>, <32x128xf16, swizzled>, vector<4x4xf32>
+    ```
+  }];
+  let arguments = (ins QuantGPU_Vector<[4, 4, 2], [F16, BF16]>:$weights,
+                       QuantGPU_Tile:$tile, I32:$k, QuantGPU_Sums:$sums,
+                       UnitAttr:$async);
+  let results = (outs QuantGPU_Sums:$result);
+  let assemblyFormat = [{
+    (`async` $async^)? $weights `,` $tile `[` $k `]` `,` $sums attr-dict
+    `:` type($weights) `,` type($tile) `,` type($sums)
+  }];
+  let hasVerifier = 1;
+}
+
+def QuantGPU_MmaWaitOp : QuantGPU_Op<"mma_wait", [
+    Synchronizes, RangedTypesMatchWith<"results are the sums", "sums", "results",
+                                       "llvm::make_range($_self.begin(), $_self.end())">]> {
+  let summary = "Waits until at most `pending` batches are in flight";
+  let description = [{
+    The sums of finished batches pass through, which keeps their readers below.
+
+    ```mlir
+    %done = quant_gpu.mma_wait 0, %sums : vector<1x4x4xf32>
+    ```
+  }];
+  let arguments = (ins I32Attr:$pending, Variadic<QuantGPU_Sums>:$sums);
+  let results = (outs Variadic<QuantGPU_Sums>:$results);
+  let assemblyFormat = "$pending (`,` $sums^ `:` type($sums))? attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Roles, and the rings between them
+//===----------------------------------------------------------------------===//
+
+def QuantGPU_SpecializeOp : QuantGPU_Op<"specialize", [
+    Synchronizes, NoTerminator, SingleBlock]> {
+  let summary = "Gives each warp a role";
+  let description = [{
+    The first `warps` warps run the first region, and one more warp runs each of
+    the others. With `registers`, consumers and producers get that many each.
+    Rings and mailboxes that were created above are ready inside.
+
+    ```mlir
+    quant_gpu.specialize warps 8 registers [232, 40] {
+    } producers {
+    }, {
+    }
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$warps,
+      OptionalAttr<ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<2>]>>:$registers);
+  let regions = (region SizedRegion<1>:$consumers,
+                        VariadicRegion<SizedRegion<1>>:$producers);
+  let assemblyFormat = [{
+    `warps` $warps (`registers` $registers^)? attr-dict-with-keyword
+    $consumers `producers` $producers
+  }];
+}
+
+/// Where the data and its barriers lie in shared memory, once that is planned.
+defvar Placement = (ins OptionalAttr<I32Attr>:$offset,
+                        OptionalAttr<I32Attr>:$barriers);
+defvar PlacementFormat = "(`at` $offset^)? (`barriers` $barriers^)?";
+
+def QuantGPU_RingCreateOp : QuantGPU_Op<"ring.create"> {
+  let summary = "Makes a ring from one producer to `warps` consumers";
+  let description = [{
+    Steps count from 0. Each is put once, then got and released by every
+    consumer. Slots and phases appear only when the ring is lowered.
+
+    ```mlir
+    %ring = quant_gpu.ring.create warps 8 : <4 of <1x8x268xi32>>
+    ```
+  }];
+  let arguments = !con((ins I32Attr:$warps), Placement);
+  let results = (outs Res<QuantGPU_Ring, "", [MemAlloc]>:$ring);
+  let assemblyFormat = !strconcat("`warps` $warps ", PlacementFormat,
+                                  " attr-dict `:` type($ring)");
+}
+
+def QuantGPU_RingPutOp : QuantGPU_Op<"ring.put", [Synchronizes]> {
+  let summary = "Waits for a free slot, and starts a copy as `stage` does";
+  let description = [{
+    ```mlir
+    quant_gpu.ring.put %ring[%step], %records[%chunk, %first, %c0] invariant
+        : <4 of <1x8x268xi32>>, memref<32x256x268xi32>
+    ```
+  }];
+  let arguments = !con((ins QuantGPU_Ring:$ring, I32:$step), CopyArguments);
+  let assemblyFormat = !strconcat(
+      "$ring `[` $step `]` `,`", CopyFormat,
+      "attr-dict `:` type($ring) `,` type($source)");
+  let hasVerifier = 1;
+}
+
+def QuantGPU_RingGetOp : QuantGPU_Op<"ring.get", [
+    Synchronizes, TypesMatchWith<"result is the ring's tile", "ring", "tile",
+                                 "::llvm::cast<RingType>($_self).getTile()">]> {
+  let summary = "Waits until a step's tile has arrived";
+  let arguments = (ins QuantGPU_Ring:$ring, I32:$step);
+  let results = (outs QuantGPU_Tile:$tile);
+  let assemblyFormat = "$ring `[` $step `]` attr-dict `:` type($ring)";
+}
+
+def QuantGPU_RingReleaseOp : QuantGPU_Op<"ring.release", [Synchronizes]> {
+  let summary = "Says that this warp has finished with a step's tile";
+  let arguments = (ins QuantGPU_Ring:$ring, I32:$step);
+  let assemblyFormat = "$ring `[` $step `]` attr-dict `:` type($ring)";
+}
+
+def QuantGPU_TensorMapOp : QuantGPU_Op<"tensor_map", [Pure]> {
+  let summary = "Describes a matrix to the copy engine, on the host";
+  let description = [{
+    The result is a kernel argument, passed by value. It views the matrix as
+    panels, so that one copy brings a whole `tile`.
+
+    ```mlir
+    %map = quant_gpu.tensor_map %x : memref<?x4096xf16>
+        for !quant_gpu.tile<8x128xf16, swizzled> -> !llvm.ptr
+    ```
+  }];
+  let arguments = (ins MemRefRankOf<[F16, BF16], [2]>:$source,
+                       TypeAttrOf<QuantGPU_Tile>:$tile);
+  let results = (outs LLVM_AnyPointer:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `for` $tile `->` qualified(type($result))";
+}
+
+//===----------------------------------------------------------------------===//
+// Partial sums on their way to their owner
+//===----------------------------------------------------------------------===//
+
+def QuantGPU_MailboxCreateOp : QuantGPU_Op<"mailbox.create"> {
+  let summary = "Makes one mailbox in each block of the cluster";
+  let description = [{
+    A slot holds one lane's four sums. A mailbox is used once, by the first
+    `warps` warps: open, send, wait, read. One that is `over_rings` shares their
+    memory, and opens only when every block has drained them.
+
+    ```mlir
+    %box = quant_gpu.mailbox.create warps 8 cluster 2 : <512>
+    ```
+  }];
+  let arguments = !con((ins I32Attr:$warps, I32Attr:$cluster,
+                            UnitAttr:$over_rings), Placement);
+  let results = (outs Res<QuantGPU_Mailbox, "", [MemAlloc]>:$mailbox);
+  let assemblyFormat = !strconcat(
+      "`warps` $warps `cluster` $cluster ", PlacementFormat,
+      " (`over_rings` $over_rings^)? attr-dict `:` type($mailbox)");
+}
+
+def QuantGPU_MailboxOpenOp : QuantGPU_Op<"mailbox.open", [Synchronizes]> {
+  let summary = "Waits until every block's mailbox can receive";
+  let arguments = (ins QuantGPU_Mailbox:$mailbox);
+  let assemblyFormat = "$mailbox attr-dict `:` type($mailbox)";
+}
+
+def QuantGPU_MailboxSendOp : QuantGPU_Op<"mailbox.send"> {
+  let summary = "Writes a lane's sums to a slot of the block of that rank";
+  let arguments = (ins Arg<QuantGPU_Mailbox, "", [MemWrite]>:$mailbox,
+                       I32:$slot, I32:$rank, QuantGPU_SumFragment:$sums);
+  let assemblyFormat = [{
+    $mailbox `[` $slot `]` `rank` $rank `,` $sums attr-dict
+    `:` type($mailbox) `,` type($sums)
+  }];
+}
+
+def QuantGPU_MailboxWaitOp : QuantGPU_Op<"mailbox.wait", [Synchronizes]> {
+  let summary = "Waits for the `count` slots that are sent to this block";
+  let arguments = (ins QuantGPU_Mailbox:$mailbox, I32:$count);
+  let assemblyFormat = "$mailbox `,` $count attr-dict `:` type($mailbox)";
+}
+
+def QuantGPU_MailboxReadOp : QuantGPU_Op<"mailbox.read"> {
+  let summary = "Reads a slot of this block's mailbox";
+  let arguments = (ins Arg<QuantGPU_Mailbox, "", [MemRead]>:$mailbox,
+                       I32:$slot);
+  let results = (outs QuantGPU_SumFragment:$sums);
+  let assemblyFormat = [{
+    $mailbox `[` $slot `]` attr-dict `:` type($mailbox) `->` type($sums)
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Overlap with the neighbours in the stream
+//===----------------------------------------------------------------------===//
+
+def QuantGPU_StartSuccessorOp : QuantGPU_Op<"start_successor", [Synchronizes]> {
+  let summary = "Lets the stream's next kernel start beside this one";
+  let assemblyFormat = "attr-dict";
+}
+
+def QuantGPU_AwaitPredecessorOp
+    : QuantGPU_Op<"await_predecessor", [Synchronizes]> {
+  let summary = "Waits until the previous kernel has ended, its writes visible";
+  let assemblyFormat = "attr-dict";
+}
+
+#endif // QUANT_OPT_DIALECT_QUANTGPU_IR_QUANTGPUOPS_TD

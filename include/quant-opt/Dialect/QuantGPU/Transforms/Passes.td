@@ -1,0 +1,74 @@
+//===- Passes.td - Passes on kernels -----------------------*- tablegen -*-===//
+
+#ifndef QUANT_OPT_DIALECT_QUANTGPU_TRANSFORMS_PASSES_TD
+#define QUANT_OPT_DIALECT_QUANTGPU_TRANSFORMS_PASSES_TD
+
+include "quant-opt/Target/TargetOptions.td"
+
+class KernelPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::gpu::GPUDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect",
+                           "::quant_opt::kernel::QuantGPUDialect"];
+}
+
+def DistributePass : KernelPass<"quant-gpu-distribute"> {
+  let summary = "Turns `contract` into each warp's loads, decoding and `mma`";
+  let description = [{
+    The schedule's family picks `mma` or `warpgroup_mma`. With fragment scaling
+    the weights are finished before they are multiplied. With sum scaling the
+    raw codes are multiplied, and each group's sum is then corrected by the zero
+    point times the sum of the input, and scaled.
+  }];
+}
+
+def ExpandReducePass : KernelPass<"quant-gpu-expand-reduce"> {
+  let summary = "Turns `reduce` into an exchange of sums, and its epilogue";
+  let description = [{
+    Where K is not divided, the epilogue runs on the sums in registers.
+    Otherwise each fragment of the tile gets an owner in the cluster, which
+    receives its parts in a mailbox and adds them in a fixed order.
+  }];
+}
+
+def SpecializeWarpsPass : KernelPass<"quant-gpu-specialize-warps"> {
+  let summary = "Gives each `stage` a warp of its own, behind a ring";
+  let description = [{
+    The new warp repeats the loops around its `stage`, and puts; the other warps
+    get and release. The loops must count by one, their bounds and the copy's
+    offsets must be pure functions of values from outside the launch's loops,
+    and an inner loop's bounds must not change from one iteration to the next.
+  }];
+  let options = [ChipOption];
+}
+
+def OverlapMmaPass : KernelPass<"quant-gpu-overlap-mma"> {
+  let summary = "Decodes each batch while the one before it is multiplied";
+  let description = [{
+    In a loop whose sums go only from batch to batch, each `warpgroup_mma`
+    becomes asynchronous and is followed by a wait for its predecessor. The
+    release of the tile that it reads moves to after the first wait of the next
+    iteration. Everything is awaited after the loop.
+  }];
+}
+
+def PlaceDependencyWaitPass : KernelPass<"quant-gpu-place-dependency-wait"> {
+  let summary = "Lets a kernel overlap its neighbours in the stream";
+  let description = [{
+    The kernel starts its successor at once. Each role awaits the predecessor
+    before it touches global memory, unless all it does is copy an invariant
+    source. Consumers always wait, so a kernel never ends before its predecessor.
+  }];
+}
+
+def PlanSharedMemoryPass : KernelPass<"quant-gpu-plan-shared-memory"> {
+  let summary = "Places rings, mailboxes and barriers in one buffer";
+  let description = [{
+    A mailbox that does not fit beside the rings goes over them. The launch asks
+    for its whole share of the SM even if less would do: otherwise more blocks
+    than the schedule intends can land on one SM, while another stays idle.
+  }];
+  let options = [ChipOption];
+}
+
+#endif // QUANT_OPT_DIALECT_QUANTGPU_TRANSFORMS_PASSES_TD

@@ -1,0 +1,42 @@
+//===- TargetInfo.h - Facts about each chip ---------------------*- C++ -*-===//
+
+#ifndef QUANT_OPT_TARGET_TARGETINFO_H
+#define QUANT_OPT_TARGET_TARGETINFO_H
+
+#include "mlir/IR/Operation.h"
+
+namespace quant_opt {
+
+inline constexpr unsigned kWarpSize = 32;
+inline constexpr unsigned kWarpgroupWarps = 4;
+
+struct TargetInfo {
+  llvm::StringLiteral chip;
+  /// The PTX version to emit, as an LLVM feature.
+  llvm::StringLiteral ptx;
+  unsigned multiprocessors;
+  /// Per SM. The driver keeps `reservedSharedBytes` for each block on it.
+  int64_t sharedBytes;
+  int64_t reservedSharedBytes;
+  unsigned registers;
+  /// Measured rates of the whole card, for floors and costs.
+  double bytesPerMicrosecond;
+  double flopsPerMicrosecond;
+
+  /// The shared memory of each of `occupancy` blocks that fill an SM.
+  int64_t getSharedBytesPerBlock(unsigned occupancy) const {
+    return sharedBytes / occupancy / 1024 * 1024 - reservedSharedBytes;
+  }
+  /// The registers of each thread, when `warps` warps share an SM.
+  unsigned getRegistersPerThread(unsigned warps) const;
+};
+
+/// The facts about `chip`, with `multiprocessors` SMs unless that is 0. An
+/// unknown chip is reported on `op`.
+llvm::FailureOr<TargetInfo> lookupTarget(mlir::Operation *op,
+                                         llvm::StringRef chip,
+                                         unsigned multiprocessors = 0);
+
+} // namespace quant_opt
+
+#endif // QUANT_OPT_TARGET_TARGETINFO_H

@@ -1,0 +1,111 @@
+//===- KernelToLLVM.cpp - The upstream ops of a kernel --------------------===//
+
+#include "quant-opt/Conversion/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "quant-opt/Target/Resources.h"
+
+namespace quant_opt {
+#define GEN_PASS_DEF_CONVERTKERNELTOLLVMPASS
+#include "quant-opt/Conversion/Passes.h.inc"
+} // namespace quant_opt
+
+using namespace mlir;
+using namespace quant_opt;
+
+/// The math ops that PTX has instructions for.
+static bool isNative(Operation *op) {
+  return isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
+             math::FloorOp, math::FmaOp, math::RoundEvenOp, math::RoundOp,
+             math::RsqrtOp, math::SqrtOp, math::TruncOp>(op);
+}
+
+static LogicalResult expandMath(gpu::GPUModuleOp module) {
+  SmallVector<Operation *> ops;
+  module.walk([&](Operation *op) {
+    if (isa_and_present<math::MathDialect>(op->getDialect()) && !isNative(op))
+      ops.push_back(op);
+  });
+  if (ops.empty())
+    return success();
+  RewritePatternSet patterns(module.getContext());
+  auto isApproximated = [](StringRef name) {
+    return name != math::RsqrtOp::getOperationName();
+  };
+  populateMathF32ExpansionPatterns(patterns, isApproximated);
+  populateMathPolynomialApproximationPatterns(patterns, isApproximated);
+  math::populateExpansionPatterns(patterns,
+                                  {"exp2", "powf", "fpowi", "sinh", "cosh"});
+  if (failed(applyPatternsGreedily(module, std::move(patterns))))
+    return failure();
+  return failure(
+      module
+          .walk([](Operation *op) -> WalkResult {
+            if (isa_and_present<math::MathDialect>(op->getDialect()) &&
+                !isNative(op))
+              return op->emitOpError("has no GPU lowering for ")
+                     << op->getOperandTypes();
+            return WalkResult::advance();
+          })
+          .wasInterrupted());
+}
+
+namespace {
+struct ConvertKernelToLLVM
+    : quant_opt::impl::ConvertKernelToLLVMPassBase<ConvertKernelToLLVM> {
+  void runOnOperation() override {
+    gpu::GPUModuleOp module = getOperation();
+    if (failed(expandMath(module)))
+      return signalPassFailure();
+
+    LLVMTypeConverter converter(&getContext());
+    configureGpuToNVVMTypeConverter(converter);
+    RewritePatternSet patterns(&getContext());
+    arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+    arith::populateArithToLLVMConversionPatterns(converter, patterns);
+    cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+    populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+    populateMathToLLVMConversionPatterns(converter, patterns);
+    ub::populateUBToLLVMConversionPatterns(converter, patterns);
+    populateVectorToLLVMConversionPatterns(converter, patterns);
+    // These include calls to libdevice, which must lose to the ones above.
+    populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
+
+    ConversionTarget target(getContext());
+    target.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
+    target.addLegalOp<gpu::GPUModuleOp, UnrealizedConversionCastOp>();
+    target.addIllegalOp<LLVM::CallOp>();
+    if (failed(applyFullConversion(module, target, std::move(patterns))))
+      return signalPassFailure();
+
+    // The copy engine reads a tensor map where the launch left it.
+    for (auto kernel : module.getOps<LLVM::LLVMFuncOp>())
+      for (unsigned i = 0; i < kernel.getNumArguments(); ++i)
+        if (kernel.getArgAttr(i, LLVM::LLVMDialect::getByValAttrName()))
+          kernel.setArgAttr(i, NVVM::NVVMDialect::getGridConstantAttrName(),
+                            UnitAttr::get(&getContext()));
+
+    // Offsets in shared memory were planned from an address that suits any
+    // tile.
+    for (auto global : module.getOps<LLVM::GlobalOp>())
+      if (global.getAddrSpace() == NVVM::NVVMMemorySpace::Shared)
+        global.setAlignment(getSlotBytes(1, /*swizzled=*/true));
+  }
+};
+} // namespace

@@ -1,0 +1,148 @@
+//===- MapTilesToBlocks.cpp - From forall to a launch ---------------------===//
+
+#include "quant-opt/Conversion/Passes.h"
+
+#include "Slice.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "quant-opt/Dialect/QuantGPU/IR/Position.h"
+#include "quant-opt/Target/TargetInfo.h"
+
+namespace quant_opt {
+#define GEN_PASS_DEF_MAPTILESTOBLOCKSPASS
+#include "quant-opt/Conversion/Passes.h.inc"
+} // namespace quant_opt
+
+using namespace mlir;
+using namespace quant_opt;
+
+using namespace quant_opt::ext;
+using namespace quant_opt::kernel;
+
+/// Copies go by tensor map, which needs a contiguous source.
+static void makeContiguous(ImplicitLocOpBuilder &b, scf::ForallOp forall,
+                           FusedMatmulOp matmul) {
+  TypedValue<MemRefType> input = getSlice(matmul.getInput(), forall).whole;
+  if (input.getType().getLayout().isIdentity())
+    return;
+  Value copy =
+      memref::AllocOp::create(b, memref::getMixedSizes(b, b.getLoc(), input),
+                              input.getType().getElementType());
+  linalg::CopyOp::create(b, ValueRange{input}, copy);
+  Value tile = copy;
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(matmul);
+  if (matmul.getInput() != input) {
+    SmallVector<OpFoldResult> strides(2, b.getIndexAttr(1));
+    tile = memref::SubViewOp::create(
+        b, copy, getSlice(matmul.getInput(), forall).offsets,
+        memref::getMixedSizes(b, b.getLoc(), matmul.getInput()), strides);
+  }
+  matmul.getInputMutable().assign(tile);
+}
+
+/// The row and column of tile number `tile`. Tiles that run together should
+/// share operands in L2, so they fill a band of rows before moving right:
+///
+///   0 2 4 6      (band = 2)
+///   1 3 5 7
+///   8 9 . .
+static SmallVector<Int, 2> locateTile(Int tile, Int rowTiles, Int columnTiles,
+                                      int64_t band) {
+  if (band == 1)
+    return {tile / columnTiles, tile % columnTiles};
+  Int firstRow = tile / (columnTiles * band) * band;
+  Int height = (rowTiles - firstRow).min(band);
+  Int inBand = tile % (columnTiles * band);
+  return {firstRow + inBand % height, inBand / height};
+}
+
+static SmallVector<Int, 2> countTiles(ImplicitLocOpBuilder &b,
+                                      scf::ForallOp forall) {
+  SmallVector<Int, 2> counts;
+  for (auto [end, step] :
+       llvm::zip(forall.getUpperBound(b), forall.getStaticStep()))
+    counts.push_back(Int(b, end).ceilDiv(step));
+  return counts;
+}
+
+static Attribute describe(scf::ForallOp forall, FusedMatmulOp matmul) {
+  MemRefType output = getSlice(matmul.getInit(), forall).whole.getType();
+  MemRefType records = getSlice(matmul.getRecords(), forall).whole.getType();
+  return DenseI64ArrayAttr::get(
+      matmul.getContext(),
+      {matmul.getDepth(), output.getDimSize(1), records.getNumElements() * 4,
+       output.isDynamicDim(0) ? -1 : output.getDimSize(0)});
+}
+
+static LogicalResult mapToBlocks(scf::ForallOp forall, FusedMatmulOp matmul) {
+  ScheduleAttr schedule = matmul.getScheduleAttr();
+  if (!schedule || forall.getNumResults() != 0 ||
+      !forall.getStaticLowerBound().equals({0, 0}) ||
+      !forall.getStaticStep().equals(
+          {schedule.getRows(), schedule.getTileColumns()}))
+    return matmul.emitOpError("expected buffers, tiled as its schedule says");
+
+  ImplicitLocOpBuilder b(matmul.getLoc(), forall);
+  makeContiguous(b, forall, matmul);
+  SmallVector<Int, 2> counts = countTiles(b, forall);
+  int64_t split = schedule.getSplit(), blocks = schedule.getBlocks();
+  // A mailbox is used once, so a block that has one takes a single tile.
+  bool isPersistent = blocks != 0 && schedule.getParts() == 1;
+  Value grid = isPersistent ? Int::index(b, blocks)
+                            : (counts[0] * counts[1] * split).max(blocks);
+  Value one = Int::index(b, 1);
+  auto launch = gpu::LaunchOp::create(
+      b, grid, one, one,
+      Int::index(b, int64_t{schedule.getWarps()} * kWarpSize), one, one,
+      nullptr, nullptr, ValueRange(), TypeRange(), TypeRange(),
+      split > 1 ? Value(Int::index(b, split)) : nullptr,
+      split > 1 ? one : nullptr, split > 1 ? one : nullptr);
+  // Upstream's builder leaves out a cluster's arguments.
+  while (launch.getBody().getNumArguments() <
+         launch.getNumConfigRegionAttributes())
+    launch.getBody().addArgument(b.getIndexType(), b.getLoc());
+  launch->setAttr(QuantGPUDialect::kScheduleAttr, schedule);
+  launch->setAttr(QuantGPUDialect::kProblemAttr, describe(forall, matmul));
+
+  b.setInsertionPointToStart(&launch.getBody().front());
+  b.setInsertionPoint(gpu::TerminatorOp::create(b));
+  Int rowTiles = counts[0].toI32(), columnTiles = counts[1].toI32();
+  Int tiles = rowTiles * columnTiles;
+  Int first = getBlock(b) / split;
+  Int rounds = isPersistent ? (tiles + (blocks - 1) - first) / blocks
+                            : (first < tiles).toI32();
+  auto loop = scf::ForOp::create(b, Int::i32(b, 0), rounds, Int::i32(b, 1));
+  b.setInsertionPointToStart(loop.getBody());
+  Int tile =
+      isPersistent ? first + Int(b, loop.getInductionVar()) * blocks : first;
+
+  IRMapping mapping;
+  for (auto [variable, index, step] :
+       llvm::zip(forall.getInductionVars(),
+                 locateTile(tile, rowTiles, columnTiles, schedule.getBand()),
+                 forall.getStaticStep()))
+    mapping.map(variable, Value(index.toIndex() * step));
+  for (Operation &op : forall.getBody()->without_terminator())
+    b.clone(op, mapping);
+  IRRewriter(b).eraseOp(forall);
+  return success();
+}
+
+namespace {
+struct MapTilesToBlocks
+    : quant_opt::impl::MapTilesToBlocksPassBase<MapTilesToBlocks> {
+  void runOnOperation() override {
+    getOperation().walk([&](scf::ForallOp forall) {
+      auto matmuls = forall.getBody()->getOps<FusedMatmulOp>();
+      if (llvm::hasSingleElement(matmuls) &&
+          failed(mapToBlocks(forall, *matmuls.begin())))
+        signalPassFailure();
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,73 @@
+//===- QuantGPUToNVVM.cpp - The pass --------------------------------------===//
+
+#include "quant-opt/Conversion/Passes.h"
+
+#include "Patterns.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace quant_opt {
+#define GEN_PASS_DEF_CONVERTQUANTGPUTONVVMPASS
+#include "quant-opt/Conversion/Passes.h.inc"
+} // namespace quant_opt
+
+using namespace mlir;
+using namespace quant_opt;
+
+using namespace quant_opt::kernel;
+
+/// The patterns find a ring's or a mailbox's barriers through its creator.
+static LogicalResult checkLowerable(Operation *op) {
+  if (!isa_and_present<QuantGPUDialect>(op->getDialect()) ||
+      isa<TensorMapOp>(op))
+    return success();
+  auto launch = op->getParentOfType<gpu::LaunchOp>();
+  if (!launch)
+    return op->emitOpError("expected to be in a gpu.launch");
+  if (auto put = dyn_cast<RingPutOp>(op);
+      put &&
+      launch->isAncestor(put.getSource().getParentBlock()->getParentOp()))
+    return op->emitOpError("expected a source from outside the launch");
+  if (isa<RingCreateOp, MailboxCreateOp>(op) &&
+      !(op->hasAttr("offset") && op->hasAttr("barriers")))
+    return op->emitOpError("expected planned shared memory");
+  for (Value operand : op->getOperands())
+    if (isa<RingType, MailboxType>(operand.getType()) &&
+        !isa_and_present<RingCreateOp, MailboxCreateOp>(
+            operand.getDefiningOp()))
+      return op->emitOpError("expected an operand straight from its creator");
+  return success();
+}
+
+namespace {
+struct ConvertQuantGPUToNVVM
+    : quant_opt::impl::ConvertQuantGPUToNVVMPassBase<ConvertQuantGPUToNVVM> {
+  void runOnOperation() override {
+    if (getOperation()
+            .walk([](Operation *op) { return WalkResult(checkLowerable(op)); })
+            .wasInterrupted())
+      return signalPassFailure();
+
+    MLIRContext *context = &getContext();
+    TypeConverter converter;
+    converter.addConversion([&](Type type) {
+      return isa<TileType, RingType, MailboxType>(type)
+                 ? getPointerType(context, NVVM::NVVMMemorySpace::Shared)
+                 : type;
+    });
+    RewritePatternSet patterns(context);
+    populateFragmentPatterns(converter, patterns);
+    populateMailboxPatterns(converter, patterns);
+    populateRingPatterns(converter, patterns);
+    populateRolePatterns(converter, patterns);
+
+    ConversionTarget target(*context);
+    target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+    target.addIllegalDialect<QuantGPUDialect>();
+    target.addLegalOp<TensorMapOp>();
+    if (failed(
+            applyFullConversion(getOperation(), target, std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,77 @@
+//===- Roles.cpp - Warps and their roles ----------------------------------===//
+
+#include "Patterns.h"
+
+#include "quant-opt/Target/TargetInfo.h"
+
+using namespace mlir;
+using namespace quant_opt;
+using namespace quant_opt::kernel;
+
+/// Taking the number from lane 0 tells ptxas that it is uniform, so addresses
+/// and branches that depend on it stay out of the per-lane registers.
+static Replacement lowerWarpId(ImplicitLocOpBuilder &b, WarpIdOp,
+                               WarpIdOp::Adaptor) {
+  return {NVVM::ShflOp::create(b, b.getI32Type(), Int::i32(b, -1),
+                               getThread(b) / kWarpSize, Int::i32(b, 0),
+                               Int::i32(b, kWarpSize - 1), NVVM::ShflKind::idx,
+                               nullptr)};
+}
+
+static Replacement lowerStartSuccessor(ImplicitLocOpBuilder &b,
+                                       StartSuccessorOp,
+                                       StartSuccessorOp::Adaptor) {
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
+  return {};
+}
+
+static Replacement lowerAwaitPredecessor(ImplicitLocOpBuilder &b,
+                                         AwaitPredecessorOp,
+                                         AwaitPredecessorOp::Adaptor) {
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+  return {};
+}
+
+namespace {
+/// ptxas honours `setmaxnreg` only in the two arms of a single branch.
+struct SpecializeLowering : OpConversionPattern<SpecializeOp> {
+  using OpConversionPattern::OpConversionPattern;
+
+  LogicalResult
+  matchAndRewrite(SpecializeOp op, OpAdaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    NVVM::FenceMbarrierInitOp::create(b);
+    NVVM::Barrier0Op::create(b);
+    Int warp = getWarp(b);
+    auto branch =
+        scf::IfOp::create(b, warp < op.getWarps(), /*withElseRegion=*/true);
+    auto enter = [&](scf::YieldOp end, int side,
+                     NVVM::SetMaxRegisterAction action) {
+      b.setInsertionPoint(end);
+      if (std::optional<ArrayRef<int32_t>> registers = op.getRegisters())
+        NVVM::SetMaxRegisterOp::create(b, (*registers)[side], action);
+    };
+    auto moveHere = [&](Region &role) {
+      rewriter.inlineBlockBefore(&role.front(), b.getBlock(),
+                                 b.getInsertionPoint());
+    };
+
+    enter(branch.thenYield(), 0, NVVM::SetMaxRegisterAction::increase);
+    moveHere(op.getConsumers());
+    enter(branch.elseYield(), 1, NVVM::SetMaxRegisterAction::decrease);
+    int64_t number = op.getWarps();
+    for (Region &producer : op.getProducers())
+      emitIf(b, warp.equals(number++), [&] { moveHere(producer); });
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+} // namespace
+
+void kernel::populateRolePatterns(const TypeConverter &converter,
+                                  RewritePatternSet &patterns) {
+  patterns.add<SpecializeLowering>(converter, patterns.getContext());
+  addLowerings(converter, patterns, lowerWarpId, lowerStartSuccessor,
+               lowerAwaitPredecessor);
+}

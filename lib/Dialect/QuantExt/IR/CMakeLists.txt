@@ -1,0 +1,1 @@
+quant_opt_library(QuantOptQuantExt QuantExtAttrs.cpp QuantExtOps.cpp)

@@ -1,0 +1,153 @@
+//===- QuantExtAttrs.cpp - Formats and schedules --------------------------===//
+
+#include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace quant_opt::ext;
+
+using ErrorEmitter = function_ref<InFlightDiagnostic()>;
+
+static FailureOr<SmallVector<int64_t>> parseList(AsmParser &parser) {
+  SmallVector<int64_t> values;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        return parser.parseInteger(values.emplace_back());
+      }))
+    return failure();
+  return values;
+}
+
+static void printList(AsmPrinter &printer, ArrayRef<int64_t> values) {
+  printer << "[" << values << "]";
+}
+
+#include "quant-opt/Dialect/QuantExt/IR/QuantExtEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "quant-opt/Dialect/QuantExt/IR/QuantExtAttrs.cpp.inc"
+
+void QuantExtDialect::registerAttributes() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "quant-opt/Dialect/QuantExt/IR/QuantExtAttrs.cpp.inc"
+      >();
+}
+
+LogicalResult PackingAttr::verify(ErrorEmitter emitError, unsigned axis,
+                                  ArrayRef<int64_t> order) {
+  if (axis > 1)
+    return emitError() << "expected packing axis 0 or 1, got " << axis;
+  auto lanes = llvm::to_vector(llvm::seq<int64_t>(order.size()));
+  if (!std::is_permutation(order.begin(), order.end(), lanes.begin()))
+    return emitError() << "expected the lane order to be a permutation, got ["
+                       << order << "]";
+  return success();
+}
+
+static LogicalResult verifyZero(ErrorEmitter emitError, IntegerType code,
+                                unsigned zero) {
+  if (zero >> code.getWidth())
+    return emitError() << "expected a zero point below "
+                       << (1U << code.getWidth()) << ", got " << zero;
+  return success();
+}
+
+LogicalResult FormatAttr::verify(ErrorEmitter emitError, IntegerType code,
+                                 PackingAttr packing, ArrayRef<int64_t> block,
+                                 FloatType scale, PackingAttr zeroPacking,
+                                 unsigned zeroOffset) {
+  if (!code.isUnsigned() || !llvm::is_contained({2U, 4U, 8U}, code.getWidth()))
+    return emitError() << "expected codes of ui2, ui4 or ui8, got " << code;
+  if (block.size() != 2 || block[0] < 1 || block[1] < 1)
+    return emitError() << "expected a block of two positive sizes, got ["
+                       << block << "]";
+  return verifyZero(emitError, code, zeroOffset);
+}
+
+LogicalResult RecordAttr::verify(ErrorEmitter emitError, IntegerType code,
+                                 unsigned group, FloatType scale,
+                                 std::optional<unsigned> zero) {
+  if (!code.isUnsignedInteger(4))
+    return emitError() << "expected codes of ui4, got " << code;
+  if (group < 16 || kDepth % group != 0)
+    return emitError() << "expected a group of 16, 32, 64 or 128, got "
+                       << group;
+  if (scale.getWidth() != 16)
+    return emitError() << "expected 16-bit scales, got " << scale;
+  return verifyZero(emitError, code, zero.value_or(0));
+}
+
+int64_t RecordAttr::getScalesWord() const {
+  return kColumns * kDepth * getBits() / 32;
+}
+
+int64_t RecordAttr::getZerosWord() const {
+  return getScalesWord() + kColumns * getGroups() * getScale().getWidth() / 32;
+}
+
+int64_t RecordAttr::getWords() const {
+  int64_t zeroWords = getZero() ? 0 : kColumns * getGroups() * getBits() / 32;
+  // Copies move multiples of 16 bytes.
+  return llvm::alignTo(getZerosWord() + zeroWords, 4);
+}
+
+SmallVector<int64_t> RecordAttr::getShape(int64_t depth,
+                                          int64_t columns) const {
+  auto count = [](int64_t size, int64_t each) {
+    return ShapedType::isDynamic(size) ? size
+                                       : llvm::divideCeilSigned(size, each);
+  };
+  return {count(depth, kDepth), count(columns, kColumns), getWords()};
+}
+
+LogicalResult ScheduleAttr::verify(ErrorEmitter emitError, Family family,
+                                   unsigned rows, unsigned records,
+                                   unsigned warpsN, unsigned warpsK,
+                                   unsigned split, Scaling scaling,
+                                   unsigned occupancy, unsigned blocks,
+                                   unsigned band, unsigned weightStages,
+                                   unsigned inputStages) {
+  struct Range {
+    StringRef name;
+    unsigned value, low, high;
+  };
+  for (Range range : std::initializer_list<Range>{
+           {"rows", rows, 1, 256},
+           {"records", records, 1, 8},
+           {"warps_n", warpsN, 1, 28},
+           {"warps_k", warpsK, 1, 28},
+           {"warps_n * warps_k", warpsN * warpsK, 1, 28},
+           {"split", split, 1, 8},
+           {"occupancy", occupancy, 1, 4},
+           {"blocks", blocks, 0, 65536},
+           {"band", band, 1, 64},
+           {"weight_stages", weightStages, 0, 32},
+           {"input_stages", inputStages, 0, 32}})
+    if (range.value < range.low || range.value > range.high)
+      return emitError() << "expected " << range.name << " from " << range.low
+                         << " to " << range.high << ", got " << range.value;
+
+  if (rows % 8 != 0 && (family == Family::Tile || 8 % rows != 0))
+    return emitError() << "expected rows to be a multiple of 8"
+                       << (family == Family::Tile ? "" : " or to divide 8")
+                       << ", got " << rows;
+  if (blocks % split != 0)
+    return emitError() << "expected blocks to be a multiple of " << split
+                       << ", got " << blocks;
+  if (family == Family::Stream)
+    return success();
+  if (warpsN % 4 != 0)
+    return emitError() << "expected warps_n to be a multiple of 4 in the tile "
+                          "family, got "
+                       << warpsN;
+  if (scaling == Scaling::Sum)
+    return emitError() << "expected fragment scaling in the tile family";
+  // One stage is still being multiplied when the next is awaited.
+  if (inputStages == 1)
+    return emitError() << "expected at least 2 input stages in the tile "
+                          "family, got 1";
+  return success();
+}

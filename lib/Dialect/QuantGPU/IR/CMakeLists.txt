@@ -1,0 +1,1 @@
+quant_opt_library(QuantOptQuantGPU QuantGPU.cpp LINK QuantOptQuantExt)

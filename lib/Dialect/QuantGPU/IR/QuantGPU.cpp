@@ -1,0 +1,181 @@
+//===- QuantGPU.cpp - The dialect and its verifiers -----------------------===//
+
+#include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace quant_opt;
+using namespace quant_opt::kernel;
+
+static ParseResult parseTile(AsmParser &parser, SmallVector<int64_t> &shape,
+                             Type &element, bool &swizzled) {
+  if (parser.parseDimensionList(shape, /*allowDynamic=*/false) ||
+      parser.parseType(element))
+    return failure();
+  swizzled = succeeded(parser.parseOptionalComma());
+  return swizzled ? parser.parseKeyword("swizzled") : ParseResult(success());
+}
+
+static void printTile(AsmPrinter &printer, ArrayRef<int64_t> shape,
+                      Type element, bool swizzled) {
+  printer.printDimensionList(shape);
+  printer << "x" << element << (swizzled ? ", swizzled" : "");
+}
+
+#include "quant-opt/Dialect/QuantGPU/IR/QuantGPUDialect.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "quant-opt/Dialect/QuantGPU/IR/QuantGPUTypes.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "quant-opt/Dialect/QuantGPU/IR/QuantGPUOps.cpp.inc"
+
+void QuantGPUDialect::initialize() {
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "quant-opt/Dialect/QuantGPU/IR/QuantGPUTypes.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "quant-opt/Dialect/QuantGPU/IR/QuantGPUOps.cpp.inc"
+      >();
+}
+
+LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
+                               ArrayRef<int64_t> shape, Type element,
+                               bool swizzled) {
+  bool isInput = shape.size() == 2 && isa<Float16Type, BFloat16Type>(element) &&
+                 shape[1] * 2 % kLineBytes == 0 && (swizzled || shape[0] == 1);
+  bool isRecords = shape.size() == 3 && element.isInteger(32) &&
+                   shape[2] % 4 == 0 && !swizzled;
+  if ((!isInput && !isRecords) || llvm::is_contained(shape, 0))
+    return emitError() << "expected whole panels of 16-bit floats, swizzled if "
+                          "of several rows, or records of i32, got "
+                       << ext::formatShape(shape) << " of " << element;
+  return success();
+}
+
+int64_t TileType::getBytes() const {
+  return ShapedType::getNumElements(getShape()) * getElementBytes();
+}
+
+VectorType kernel::getSumsType(ext::ScheduleAttr schedule) {
+  return VectorType::get({schedule.getRecords(), schedule.getRowGroups(), 4},
+                         Float32Type::get(schedule.getContext()));
+}
+
+TileType kernel::getInputTileType(ext::ScheduleAttr schedule, Type element) {
+  return TileType::get(schedule.getContext(),
+                       {schedule.getRows(), schedule.getStepDepth()}, element,
+                       /*swizzled=*/schedule.getRows() > 1);
+}
+
+TileType kernel::getRecordTileType(ext::ScheduleAttr schedule,
+                                   ext::RecordAttr record) {
+  return TileType::get(
+      schedule.getContext(),
+      {schedule.getWarpsK(), schedule.getTileRecords(), record.getWords()},
+      IntegerType::get(schedule.getContext(), 32), /*swizzled=*/false);
+}
+
+static LogicalResult verifyType(Operation *op, StringRef what, Value value,
+                                Type expected) {
+  if (value.getType() == expected)
+    return success();
+  return op->emitOpError("expected ")
+         << what << " of type " << expected << ", got " << value.getType();
+}
+
+static LogicalResult verifyInputTile(Operation *op, TileType tile,
+                                     Value fragment) {
+  if (Type element = getElementTypeOrSelf(fragment);
+      element != tile.getElementType())
+    return op->emitOpError("expected a tile of ")
+           << element << ", got " << tile;
+  return success();
+}
+
+template <typename Op>
+static LogicalResult verifyCopy(Op op, TileType tile) {
+  MemRefType source = op.getSource().getType();
+  size_t rank = op.getZeroFill() ? 2 : 3;
+  if (tile.getShape().size() != rank || source.getShape().size() != rank ||
+      op.getOffsets().size() != rank)
+    return op.emitOpError("expected a source, offsets and a tile of rank ")
+           << rank << ", got " << source.getRank() << ", "
+           << op.getOffsets().size() << " and " << tile.getShape().size();
+  if (source.getElementType() != tile.getElementType() ||
+      !source.getLayout().isIdentity())
+    return op.emitOpError("expected a contiguous source of ")
+           << tile.getElementType() << ", got " << source;
+  int64_t width = source.getShape().back();
+  if (op.getZeroFill() && (width <= 0 || width % tile.getPanelWidth() != 0))
+    return op.emitOpError("expected a source of whole panels, got ") << source;
+  if (!op.getZeroFill() &&
+      (!source.hasStaticShape() || width != tile.getShape().back()))
+    return op.emitOpError("expected a static source with records of ")
+           << tile.getShape().back() << " words, got " << source;
+  return success();
+}
+
+LogicalResult StageOp::verify() { return verifyCopy(*this, getType()); }
+
+LogicalResult RingPutOp::verify() {
+  return verifyCopy(*this, getRing().getType().getTile());
+}
+
+LogicalResult ContractOp::verify() {
+  TileType input = getInput().getType();
+  if (input.getShape().size() != 2)
+    return emitOpError("expected an input tile, got ") << input;
+  return success(
+      succeeded(verifyType(
+          *this, "input", getInput(),
+          getInputTileType(getSchedule(), input.getElementType()))) &&
+      succeeded(verifyType(*this, "records", getRecords(),
+                           getRecordTileType(getSchedule(), getRecord()))) &&
+      succeeded(
+          verifyType(*this, "sums", getSums(), getSumsType(getSchedule()))));
+}
+
+LogicalResult ReduceOp::verify() {
+  Builder b(getContext());
+  SmallVector<Type> expected = {b.getI32Type(), b.getI32Type(),
+                                VectorType::get(2, b.getF32Type())};
+  if (!llvm::equal(getBody()->getArgumentTypes(), expected))
+    return emitOpError("expected epilogue arguments (")
+           << expected << "), got (" << getBody()->getArgumentTypes() << ")";
+  return verifyType(*this, "sums", getSums(), getSumsType(getSchedule()));
+}
+
+LogicalResult LoadRecordOp::verify() {
+  if (getTile().getType().getShape().size() != 3)
+    return emitOpError("expected a tile of records, got ")
+           << getTile().getType();
+  return success();
+}
+
+LogicalResult LoadFragmentsOp::verify() {
+  TileType tile = getTile().getType();
+  if (getRow() % 8 != 0 || getRow() >= tile.getShape()[0])
+    return emitOpError("expected a multiple of 8 below ")
+           << tile.getShape()[0] << " as the row, got " << getRow();
+  return verifyInputTile(*this, tile, getFirst());
+}
+
+LogicalResult WarpgroupMmaOp::verify() {
+  TileType tile = getTile().getType();
+  int64_t rows = tile.getShape()[0];
+  if (rows % 8 != 0 || rows > 256)
+    return emitOpError("expected a multiple of 8 rows, up to 256, got ")
+           << rows;
+  if (failed(verifyInputTile(*this, tile, getWeights())))
+    return failure();
+  return verifyType(
+      *this, "sums", getSums(),
+      VectorType::get({rows / 8, 4}, Float32Type::get(getContext())));
+}

@@ -1,0 +1,162 @@
+//===- ExpandReduce.cpp - From partial sums to results --------------------===//
+
+#include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "quant-opt/Dialect/QuantGPU/IR/Position.h"
+#include "quant-opt/Support/Emit.h"
+#include "quant-opt/Target/Resources.h"
+
+namespace quant_opt::kernel {
+#define GEN_PASS_DEF_EXPANDREDUCEPASS
+#include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h.inc"
+} // namespace quant_opt::kernel
+
+using namespace mlir;
+using namespace quant_opt;
+using namespace quant_opt::kernel;
+
+namespace {
+/// Emits a `reduce`'s epilogue for the fragments of one record. What depends on
+/// the column alone, such as the load of a bias, is emitted once.
+class Epilogue {
+public:
+  Epilogue(ImplicitLocOpBuilder &b, ReduceOp op, Int record) : b(b), op(op) {
+    Block *body = op.getBody();
+    shared.map(body->getArgument(1),
+               Value(record * ext::RecordAttr::kColumns + getLane(b) / 4 * 2));
+    for (Operation &nested : *body) {
+      bool isShared =
+          nested.getNumRegions() == 0 && nested.getNumResults() != 0 &&
+          llvm::all_of(nested.getOperands(), [&](Value operand) {
+            return operand.getParentBlock() != body || shared.contains(operand);
+          });
+      if (isShared)
+        b.clone(nested, shared);
+      else
+        perRow.push_back(&nested);
+    }
+  }
+
+  void emit(Int rowGroup, Value totals) {
+    int64_t rows = op.getSchedule().getRows();
+    for (int64_t e = 0; e < std::min<int64_t>(2, rows); ++e) {
+      Int row = rowGroup * 8 + getLane(b) % 4 * 2 + e;
+      auto emitRow = [&] {
+        IRMapping mapping = shared;
+        mapping.map(op.getBody()->getArgument(0), Value(row));
+        mapping.map(
+            op.getBody()->getArgument(2),
+            vector::ShuffleOp::create(b, totals, totals, ArrayRef({e, e + 2})));
+        for (Operation *nested : perRow)
+          b.clone(*nested, mapping);
+      };
+      if (rows < 8)
+        emitIf(b, row < rows, emitRow);
+      else
+        emitRow();
+    }
+  }
+
+private:
+  ImplicitLocOpBuilder &b;
+  ReduceOp op;
+  IRMapping shared;
+  SmallVector<Operation *> perRow;
+};
+} // namespace
+
+static Value getFragment(ImplicitLocOpBuilder &b, ReduceOp op, int64_t record,
+                         int64_t rowGroup) {
+  return vector::ExtractOp::create(b, op.getSums(),
+                                   ArrayRef({record, rowGroup}));
+}
+
+static void finishInRegisters(ImplicitLocOpBuilder &b, ReduceOp op) {
+  ext::ScheduleAttr schedule = op.getSchedule();
+  Int firstRecord = getWarpShare(b, schedule).firstRecord;
+  for (int64_t t = 0; t < schedule.getRecords(); ++t) {
+    Epilogue epilogue(b, op, firstRecord + t);
+    for (int64_t r = 0; r < schedule.getRowGroups(); ++r)
+      epilogue.emit(Int::i32(b, r), getFragment(b, op, t, r));
+  }
+}
+
+/// The tile's fragments are dealt to the cluster's blocks in turn. A mailbox is
+/// laid out by fragment, part and lane, so each warp sends and reads whole
+/// lines. Pushing sums saves the round trip that pulling them would take.
+static void exchange(ImplicitLocOpBuilder &b, ReduceOp op, Value mailbox) {
+  ext::ScheduleAttr schedule = op.getSchedule();
+  int64_t split = schedule.getSplit(), parts = schedule.getParts();
+  int64_t rowGroups = schedule.getRowGroups();
+  int64_t perQuad = getLanesPerQuad(schedule), lanes = 8 * perQuad;
+  Int lane = getLane(b), rank = getRank(b, schedule);
+  Int holdsRows =
+      perQuad == 4 ? Int::constant(b, b.getI1Type(), 1) : lane % 4 < perQuad;
+  Int laneSlot = perQuad == 4 ? lane : lane / 4 * perQuad + lane % 4 % perQuad;
+  auto getSlot = [&](Int owned, auto part) {
+    return (owned * parts + part) * lanes + laneSlot;
+  };
+
+  WarpShare share = getWarpShare(b, schedule);
+  Int part = rank * schedule.getWarpsK() + share.chunk;
+  MailboxOpenOp::create(b, mailbox);
+  emitIf(b, holdsRows, [&] {
+    for (int64_t t = 0; t < schedule.getRecords(); ++t)
+      for (int64_t r = 0; r < rowGroups; ++r) {
+        Int fragment = (share.firstRecord + t) * rowGroups + r;
+        MailboxSendOp::create(b, mailbox, getSlot(fragment / split, part),
+                              fragment % split, getFragment(b, op, t, r));
+      }
+  });
+
+  Int count = (Int::i32(b, schedule.getTileRecords() * rowGroups) +
+               (split - 1) - rank) /
+              split;
+  MailboxWaitOp::create(b, mailbox, count * (parts * lanes));
+  auto loop = scf::ForOp::create(b, getWarp(b), count,
+                                 Int::i32(b, schedule.getWarps()));
+  b.setInsertionPointToStart(loop.getBody());
+  Int owned(b, loop.getInductionVar());
+  Int fragment = owned * split + rank;
+  Epilogue epilogue(b, op, fragment / rowGroups);
+  Value totals;
+  for (int64_t i = 0; i < parts; ++i) {
+    Value sums = MailboxReadOp::create(b, VectorType::get(4, b.getF32Type()),
+                                       mailbox, getSlot(owned, i));
+    totals = totals ? arith::AddFOp::create(b, totals, sums) : sums;
+  }
+  epilogue.emit(fragment % rowGroups, totals);
+}
+
+static LogicalResult expand(ReduceOp op) {
+  auto launch = op->getParentOfType<gpu::LaunchOp>();
+  if (!launch)
+    return op.emitOpError("expected to be in a gpu.launch");
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  ext::ScheduleAttr schedule = op.getSchedule();
+  if (schedule.getParts() == 1) {
+    finishInRegisters(b, op);
+  } else {
+    auto top = OpBuilder::atBlockBegin(&launch.getBody().front());
+    Value mailbox = MailboxCreateOp::create(
+        top, op.getLoc(), b.getType<MailboxType>(getMailboxSlots(schedule)),
+        schedule.getWarps(), schedule.getSplit(), /*over_rings=*/false,
+        /*offset=*/nullptr, /*barriers=*/nullptr);
+    exchange(b, op, mailbox);
+  }
+  IRRewriter(b).eraseOp(op);
+  return success();
+}
+
+namespace {
+struct ExpandReduce : kernel::impl::ExpandReducePassBase<ExpandReduce> {
+  void runOnOperation() override {
+    getOperation().walk([&](ReduceOp op) {
+      if (failed(expand(op)))
+        signalPassFailure();
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,68 @@
+//===- PlaceDependencyWait.cpp - Overlap in the stream --------------------===//
+
+#include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
+
+namespace quant_opt::kernel {
+#define GEN_PASS_DEF_PLACEDEPENDENCYWAITPASS
+#include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h.inc"
+} // namespace quant_opt::kernel
+
+using namespace mlir;
+using namespace quant_opt;
+using namespace quant_opt::kernel;
+
+/// Whether anything in `root` touches memory that another kernel may write or
+/// still read.
+static bool dependsOnPredecessor(Operation &root) {
+  return root
+      .walk([](Operation *op) {
+        auto put = dyn_cast<RingPutOp>(op);
+        bool depends =
+            !(put && put.getInvariant()) && !isMemoryEffectFree(op) &&
+            llvm::any_of(op->getOperandTypes(), llvm::IsaPred<BaseMemRefType>);
+        return depends ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+static void placeWait(Block &role, bool always, Location loc) {
+  auto first = llvm::find_if(role, dependsOnPredecessor);
+  if (first == role.end() && !always)
+    return;
+  OpBuilder b(&role, first == role.end() ? role.begin() : first);
+  AwaitPredecessorOp::create(b, loc);
+}
+
+static void place(gpu::LaunchOp launch) {
+  Block &body = launch.getBody().front();
+  if (!body.getOps<StartSuccessorOp>().empty())
+    return;
+  auto b = OpBuilder::atBlockBegin(&body);
+  StartSuccessorOp::create(b, launch.getLoc());
+
+  // Roles wait for themselves only if nothing beside them needs to.
+  auto roles = body.getOps<SpecializeOp>();
+  if (!llvm::hasSingleElement(roles) || llvm::any_of(body, [](Operation &op) {
+        return !isa<SpecializeOp>(op) && dependsOnPredecessor(op);
+      })) {
+    AwaitPredecessorOp::create(b, launch.getLoc());
+    return;
+  }
+  SpecializeOp specialize = *roles.begin();
+  placeWait(specialize.getConsumers().front(), /*always=*/true,
+            launch.getLoc());
+  for (Region &producer : specialize.getProducers())
+    placeWait(producer.front(), /*always=*/false, launch.getLoc());
+}
+
+namespace {
+struct PlaceDependencyWait
+    : kernel::impl::PlaceDependencyWaitPassBase<PlaceDependencyWait> {
+  void runOnOperation() override { getOperation().walk(place); }
+};
+} // namespace

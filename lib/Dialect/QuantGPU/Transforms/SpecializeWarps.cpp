@@ -1,0 +1,216 @@
+//===- SpecializeWarps.cpp - Producers and consumers ----------------------===//
+
+#include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/IRMapping.h"
+#include "quant-opt/Dialect/QuantGPU/IR/Position.h"
+#include "quant-opt/Target/Resources.h"
+
+namespace quant_opt::kernel {
+#define GEN_PASS_DEF_SPECIALIZEWARPSPASS
+#include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h.inc"
+} // namespace quant_opt::kernel
+
+using namespace mlir;
+using namespace quant_opt;
+using namespace quant_opt::kernel;
+
+namespace {
+/// A `stage`, and all that a producer must repeat to run it.
+struct Copy {
+  StageOp stage;
+  /// Outermost first.
+  SmallVector<scf::ForOp> loops;
+  SetVector<Operation *> needed;
+};
+} // namespace
+
+/// Adds the ops in `launch` that compute `value`. Fails if any has effects, or
+/// if the value is carried by a loop.
+static LogicalResult addSlice(Value value, gpu::LaunchOp launch,
+                              SetVector<Operation *> &slice) {
+  Operation *owner = value.getParentBlock()->getParentOp();
+  if (!launch->isAncestor(owner))
+    return success();
+  Operation *op = value.getDefiningOp();
+  if (!op)
+    return success(owner == launch || scf::getForInductionVarOwner(value));
+  if (!isMemoryEffectFree(op) || op->getNumRegions() != 0)
+    return failure();
+  return success(!slice.insert(op) ||
+                 llvm::all_of(op->getOperands(), [&](Value operand) {
+                   return succeeded(addSlice(operand, launch, slice));
+                 }));
+}
+
+static bool variesIn(Value value, scf::ForOp loop) {
+  if (loop.isDefinedOutsideOfLoop(value))
+    return false;
+  Operation *op = value.getDefiningOp();
+  return !op || llvm::any_of(op->getOperands(), [&](Value operand) {
+    return variesIn(operand, loop);
+  });
+}
+
+static FailureOr<Copy> analyze(StageOp stage, gpu::LaunchOp launch) {
+  Copy copy = {stage, {}, {}};
+  SmallVector<Value> values = stage->getOperands();
+  for (Operation *op = stage->getParentOp(); op != launch;
+       op = op->getParentOp()) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (!loop || !isOneInteger(loop.getStep()) ||
+        !loop.getStep().getType().isInteger(32))
+      return stage.emitOpError("expected only loops that count an i32 by one "
+                               "around it, got ")
+             << op->getName();
+    copy.loops.insert(copy.loops.begin(), loop);
+    values.append({loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
+  }
+  for (Value value : values)
+    if (failed(addSlice(value, launch, copy.needed)))
+      return stage.emitOpError("expected offsets and loop bounds that another "
+                               "warp can compute");
+  for (scf::ForOp loop : copy.loops)
+    if (variesIn(loop.getLowerBound(), copy.loops.front()) ||
+        variesIn(loop.getUpperBound(), copy.loops.front()))
+      return stage.emitOpError("expected the same number of steps in each "
+                               "iteration of an outer loop");
+  return copy;
+}
+
+/// How many times the innermost body has run before.
+static Value countSteps(ImplicitLocOpBuilder &b, ArrayRef<scf::ForOp> loops) {
+  Int step = Int::i32(b, 0);
+  for (scf::ForOp loop : loops) {
+    Value first = loop.getLowerBound();
+    step = step * (Int(b, loop.getUpperBound()) - first) +
+           (Int(b, loop.getInductionVar()) - first);
+  }
+  return step;
+}
+
+/// Repeats the part of `block` that leads to the copy, which becomes a put.
+static void emitProducer(ImplicitLocOpBuilder &b, Block &block, Copy &copy,
+                         Value ring, IRMapping &mapping,
+                         SmallVector<scf::ForOp> loops = {}) {
+  auto lookup = [&](Value value) { return mapping.lookupOrDefault(value); };
+  for (Operation &op : block) {
+    if (copy.needed.contains(&op)) {
+      b.clone(op, mapping);
+    } else if (&op == copy.stage) {
+      StageOp stage = copy.stage;
+      RingPutOp::create(
+          b, ring, countSteps(b, loops), lookup(stage.getSource()),
+          llvm::map_to_vector(stage.getOffsets(), lookup), stage.getZeroFill(),
+          stage.getInvariant(), stage.getReadOnce());
+      return;
+    } else if (op.isAncestor(copy.stage)) {
+      auto loop = cast<scf::ForOp>(op);
+      loops.push_back(scf::ForOp::create(b, lookup(loop.getLowerBound()),
+                                         lookup(loop.getUpperBound()),
+                                         lookup(loop.getStep())));
+      mapping.map(loop.getInductionVar(), loops.back().getInductionVar());
+      b.setInsertionPointToStart(loops.back().getBody());
+      return emitProducer(b, *loop.getBody(), copy, ring, mapping, loops);
+    }
+  }
+}
+
+/// Holds the tile from just before its first use to just after its last.
+static void emitConsumer(ImplicitLocOpBuilder &b, Copy &copy, Value ring) {
+  StageOp stage = copy.stage;
+  SmallVector<Operation *> users =
+      llvm::map_to_vector(stage->getUsers(), [&](Operation *user) {
+        return stage->getBlock()->findAncestorOpInBlock(*user);
+      });
+  if (users.empty())
+    users.push_back(stage);
+  llvm::sort(users, [](Operation *first, Operation *second) {
+    return first->isBeforeInBlock(second);
+  });
+  b.setInsertionPoint(stage);
+  Value step = countSteps(b, copy.loops);
+  b.setInsertionPoint(users.front());
+  Value tile = RingGetOp::create(b, ring, step);
+  b.setInsertionPointAfter(users.back());
+  RingReleaseOp::create(b, ring, step);
+  IRRewriter(b).replaceOp(stage, tile);
+}
+
+static LogicalResult specialize(gpu::LaunchOp launch,
+                                const TargetInfo &target) {
+  SmallVector<Copy> copies;
+  WalkResult analyzed = launch.walk([&](StageOp stage) {
+    FailureOr<Copy> copy = analyze(stage, launch);
+    if (failed(copy))
+      return WalkResult::interrupt();
+    copies.push_back(*copy);
+    return WalkResult::advance();
+  });
+  if (analyzed.wasInterrupted() || copies.empty())
+    return failure(analyzed.wasInterrupted());
+  ext::ScheduleAttr schedule = getSchedule(launch);
+  if (!schedule || copies.size() > kProducerWarps ||
+      !launch.getBody().hasOneBlock())
+    return launch.emitOpError("expected a schedule, one block and at most ")
+           << kProducerWarps << " copies";
+
+  ImplicitLocOpBuilder b(launch.getLoc(), launch);
+  RegisterSplit split = splitRegisters(schedule, target);
+  DenseI32ArrayAttr registers;
+  int64_t producers = std::ssize(copies);
+  if (split.rebalanced) {
+    registers = b.getDenseI32ArrayAttr({static_cast<int32_t>(split.consumers),
+                                        static_cast<int32_t>(split.producers)});
+    producers = kWarpgroupWarps;
+  }
+  launch.getBlockSizeXMutable().assign(
+      Int::index(b, (schedule.getWarps() + producers) * kWarpSize));
+
+  // Mailboxes stay above the roles, where all warps take part in making them.
+  Block &body = launch.getBody().front();
+  SmallVector<Operation *> work;
+  for (Operation &op : body.without_terminator())
+    if (!isa<MailboxCreateOp>(op))
+      work.push_back(&op);
+  b.setInsertionPoint(body.getTerminator());
+  SmallVector<Value> rings;
+  for (Copy &copy : copies)
+    rings.push_back(RingCreateOp::create(
+        b, b.getType<RingType>(copy.stage.getStages(), copy.stage.getType()),
+        schedule.getWarps(), /*offset=*/nullptr, /*barriers=*/nullptr));
+  auto roles =
+      SpecializeOp::create(b, schedule.getWarps(), registers, copies.size());
+
+  IRRewriter rewriter(b);
+  Block *consumers = b.createBlock(&roles.getConsumers());
+  for (Operation *op : work)
+    rewriter.moveOpBefore(op, consumers, consumers->end());
+  for (auto [copy, ring, region] :
+       llvm::zip(copies, rings, roles.getProducers())) {
+    IRMapping mapping;
+    b.createBlock(&region);
+    emitProducer(b, *consumers, copy, ring, mapping);
+  }
+  for (auto [copy, ring] : llvm::zip(copies, rings))
+    emitConsumer(b, copy, ring);
+  return success();
+}
+
+namespace {
+struct SpecializeWarps
+    : kernel::impl::SpecializeWarpsPassBase<SpecializeWarps> {
+  using Base::Base;
+  void runOnOperation() override {
+    FailureOr<TargetInfo> target = lookupTarget(getOperation(), chip);
+    if (failed(target))
+      return signalPassFailure();
+    getOperation().walk([&](gpu::LaunchOp launch) {
+      if (failed(specialize(launch, *target)))
+        signalPassFailure();
+    });
+  }
+};
+} // namespace

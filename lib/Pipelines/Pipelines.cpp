@@ -1,0 +1,129 @@
+//===- Pipelines.cpp - Pass order -----------------------------------------===//
+
+#include "quant-opt/Pipelines/Pipelines.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/TensorToLinalg/TensorToLinalgPass.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+#include "quant-opt/Conversion/Passes.h"
+#include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
+#include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace quant_opt;
+
+static void addCleanup(OpPassManager &pm) {
+  pm.addPass(createCSEPass());
+  pm.addPass(createCanonicalizerPass());
+}
+
+void quant_opt::buildToLinalgPipeline(OpPassManager &pm) {
+  pm.addNestedPass<func::FuncOp>(createDecomposePass());
+}
+
+void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
+  pm.addPass(createConvertTensorToLinalgPass());
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(createConvertElementwiseToLinalgPass());
+  functions.addPass(ext::createProtectArgumentsPass());
+
+  bufferization::OneShotBufferizePassOptions bufferize;
+  bufferize.bufferizeFunctionBoundaries = true;
+  bufferize.functionBoundaryTypeConversion =
+      bufferization::LayoutMapOption::IdentityLayoutMap;
+  pm.addPass(bufferization::createOneShotBufferizePass(bufferize));
+  pm.addPass(memref::createResolveShapedTypeResultDimsPass());
+  addCleanup(pm);
+  addCleanup(pm);
+  pm.addPass(bufferization::createBufferResultsToOutParamsPass(
+      {.addResultAttribute = true,
+       .hoistStaticAllocs = true,
+       .hoistDynamicAllocs = true,
+       .modifyPublicFunctions = true}));
+}
+
+/// From layers as users write them to tiles that the CPU can still run.
+static void buildTilePipeline(OpPassManager &pm, const GpuOptions &options) {
+  pm.addPass(createInlinerPass());
+  pm.addPass(createSymbolDCEPass());
+  pm.addNestedPass<func::FuncOp>(ext::createCheckRowsPass());
+  pm.addNestedPass<func::FuncOp>(ext::createLayOutPass());
+  pm.addPass(ext::createHoistInitializerPass());
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(
+      ext::createSchedulePass({options.chip, options.multiprocessors}));
+  functions.addPass(ext::createTilePass());
+  functions.addPass(createDecomposePass({.keepFused = true}));
+}
+
+static void buildKernelPipeline(OpPassManager &pm, const GpuOptions &options) {
+  pm.addPass(createMapTilesToBlocksPass());
+  pm.addPass(createConvertMatmulToQuantGPUPass());
+  pm.addPass(createConvertLinalgToLaunchPass());
+  pm.addPass(kernel::createDistributePass());
+  pm.addPass(kernel::createExpandReducePass());
+  pm.addPass(kernel::createSpecializeWarpsPass({options.chip}));
+  pm.addPass(kernel::createOverlapMmaPass());
+  pm.addPass(kernel::createPlaceDependencyWaitPass());
+  pm.addPass(kernel::createPlanSharedMemoryPass({options.chip}));
+  pm.addPass(createCSEPass());
+  pm.addPass(createConvertQuantGPUToNVVMPass());
+}
+
+static void buildLLVMPipeline(OpPassManager &pm) {
+  pm.addPass(memref::createExpandStridedMetadataPass());
+  pm.addPass(createLowerAffinePass());
+  pm.addPass(createCSEPass());
+  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createConvertKernelToLLVMPass());
+  pm.addPass(createConvertNVVMToLLVMPass());
+  pm.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void quant_opt::buildToNVVMPipeline(OpPassManager &pm,
+                                    const GpuOptions &options) {
+  buildTilePipeline(pm, options);
+  buildBufferizePipeline(pm);
+  buildKernelPipeline(pm.nest<func::FuncOp>(), options);
+  pm.addPass(createOutlineKernelsPass({options.chip}));
+  OpPassManager &host = pm.nest<func::FuncOp>();
+  host.addPass(createLowerAffinePass());
+  addCleanup(host);
+  buildLLVMPipeline(pm.nest<gpu::GPUModuleOp>());
+}
+
+namespace {
+struct ToNVVMOptions : PassPipelineOptions<ToNVVMOptions> {
+  Option<std::string> chip{*this, "chip",
+                           llvm::cl::desc("The chip to generate code for"),
+                           llvm::cl::init(GpuOptions().chip)};
+  Option<unsigned> multiprocessors{
+      *this, "multiprocessors",
+      llvm::cl::desc("The card's SM count, if not the chip's usual one")};
+};
+} // namespace
+
+void quant_opt::registerPasses() {
+  ext::registerQuantExtPasses();
+  kernel::registerQuantGPUPasses();
+  quant_opt::registerConversionPasses();
+  PassPipelineRegistration<>("quant-to-linalg",
+                             "Lower quant_ext to upstream ops on tensors",
+                             buildToLinalgPipeline);
+  PassPipelineRegistration<>(
+      "quant-bufferize",
+      "Turn tensors into buffers, and results into arguments",
+      buildBufferizePipeline);
+  PassPipelineRegistration<ToNVVMOptions>(
+      "quant-to-nvvm", "Lower to host functions that launch NVVM kernels",
+      [](OpPassManager &pm, const ToNVVMOptions &options) {
+        buildToNVVMPipeline(pm, {options.chip, options.multiprocessors});
+      });
+}

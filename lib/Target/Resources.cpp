@@ -1,0 +1,97 @@
+//===- Resources.cpp - What a schedule takes of an SM ---------------------===//
+
+#include "quant-opt/Target/Resources.h"
+
+using namespace quant_opt;
+using namespace quant_opt::ext;
+
+static constexpr int64_t kMaxStages = 32;
+
+unsigned quant_opt::getLanesPerQuad(ScheduleAttr schedule) {
+  return std::min(4U, (schedule.getRows() + 1) / 2);
+}
+
+int64_t quant_opt::getMailboxSlots(ScheduleAttr schedule) {
+  if (schedule.getParts() == 1)
+    return 0;
+  int64_t owned = llvm::divideCeil(
+      schedule.getTileRecords() * schedule.getRowGroups(), schedule.getSplit());
+  return owned * schedule.getParts() * 8 * getLanesPerQuad(schedule);
+}
+
+static unsigned getSumRegisters(ScheduleAttr schedule) {
+  return schedule.getRecords() * schedule.getRowGroups() * 4;
+}
+
+RegisterSplit quant_opt::splitRegisters(ScheduleAttr schedule,
+                                        const TargetInfo &target) {
+  unsigned warps = schedule.getWarps();
+  unsigned even = target.getRegistersPerThread((warps + kProducerWarps) *
+                                               schedule.getOccupancy());
+  if (schedule.getFamily() == Family::Stream || schedule.getOccupancy() > 1 ||
+      getSumRegisters(schedule) + 72 <= even)
+    return {even, even, false};
+  // Registers move between whole warpgroups.
+  constexpr unsigned kProducers = 40;
+  unsigned spare = (even - kProducers) * kWarpgroupWarps / warps / 8 * 8;
+  unsigned consumers = std::min(even + spare, 248U);
+  if (consumers == even)
+    return {even, even, false};
+  return {consumers, kProducers, true};
+}
+
+unsigned quant_opt::estimateRegisters(ScheduleAttr schedule,
+                                      RecordAttr record) {
+  unsigned sums = getSumRegisters(schedule);
+  unsigned loaded = schedule.getRecords() * (8 + 2 * record.getGroups());
+  if (schedule.getFamily() == Family::Tile)
+    return sums + loaded + 48;
+  if (schedule.getScaling() == Scaling::Sum)
+    sums += 4 * schedule.getRowGroups() + 4;
+  return sums + loaded + 4 * schedule.getRowGroups() + 16;
+}
+
+ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule, RecordAttr record,
+                                   int64_t depth, const TargetInfo &target) {
+  auto getStageBytes = [](int64_t bytes, bool swizzled) -> int64_t {
+    return getSlotBytes(bytes, swizzled) + 2 * kBarrierBytes;
+  };
+  int64_t inputBytes = getStageBytes(
+      schedule.getRows() * schedule.getStepDepth() * 2, schedule.getRows() > 1);
+  int64_t weightBytes = getStageBytes(
+      record.getWords() * 4 * schedule.getWarpsK() * schedule.getTileRecords(),
+      false);
+
+  // A small mailbox gets memory of its own, which saves a cluster barrier.
+  int64_t room =
+      target.getSharedBytesPerBlock(schedule.getOccupancy()) - kBarrierBytes;
+  int64_t mailboxBytes = getMailboxSlots(schedule) * kMailboxSlotBytes;
+  if (mailboxBytes > room)
+    return {};
+  if (mailboxBytes <= room / 6)
+    room -= mailboxBytes;
+
+  // A block that takes several tiles copies ahead into the next.
+  int64_t useful = kMaxStages;
+  if (schedule.getParts() > 1 || schedule.getBlocks() == 0)
+    useful = std::clamp<int64_t>(
+        llvm::divideCeil(depth, schedule.getStepDepth() * schedule.getSplit()),
+        2, kMaxStages);
+
+  int64_t inputs = schedule.getInputStages();
+  int64_t weights = schedule.getWeightStages();
+  if (inputs == 0)
+    inputs = std::min(useful, weights == 0 ? room / (inputBytes + weightBytes)
+                                           : (room - weights * weightBytes) /
+                                                 inputBytes);
+  if (weights == 0)
+    weights = std::min(useful, (room - inputs * inputBytes) / weightBytes);
+  if ((schedule.getInputStages() == 0 && inputs < 2) ||
+      (schedule.getWeightStages() == 0 && weights < 2))
+    return {};
+  return ScheduleAttr::get(
+      schedule.getContext(), schedule.getFamily(), schedule.getRows(),
+      schedule.getRecords(), schedule.getWarpsN(), schedule.getWarpsK(),
+      schedule.getSplit(), schedule.getScaling(), schedule.getOccupancy(),
+      schedule.getBlocks(), schedule.getBand(), weights, inputs);
+}
