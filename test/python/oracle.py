@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from safetensors.numpy import save_file
 
-TOLERANCES = {torch.float16: 1e-3, torch.bfloat16: 8e-3}
+TOLERANCES = {torch.float16: 1e-3, torch.bfloat16: 8e-3, torch.float32: 1e-5}
 AWQ_ORDER = [0, 2, 4, 6, 1, 3, 5, 7]
 
 

@@ -12,6 +12,7 @@ import oracle
 import quant_opt
 from oracle import assert_product, random_input, random_layer
 
+HALVES = (torch.float16, torch.bfloat16)
 ROWS = (0, 1, 2, 7, 8, 9, 16, 33, 64, 100, 129, 500, 2051)
 # The CPU runs plain loops, so it takes only products up to this many multiplications.
 CPU_WORK = 20_000_000
@@ -32,7 +33,7 @@ def random_cases():
     rng = random.Random(0)
     shapes = itertools.cycle(SHAPES)
     for seed, (entry, group_size, dtype) in enumerate(
-        itertools.product(WRITERS, [32, 64, 128, -1], oracle.TOLERANCES)
+        itertools.product(WRITERS, [32, 64, 128, -1], HALVES)
     ):
         writer, k_step, n_step, least_zero = entry
         k, n = next(shapes)
@@ -117,6 +118,10 @@ def test_other_types_of_scales_and_bias(layer, stored, dtype, device):
     assert_runs(linear, layer, dtype, device)
 
 
+def test_f32_input_on_the_cpu(load, layer):
+    assert_runs(load(layer), layer, torch.float32, "cpu")
+
+
 @pytest.mark.parametrize("leading", [(), (2, 3), (1, 1, 4), (3, 0)], ids=str)
 def test_leading_dimensions(load, layer, leading, device):
     assert_runs(load(layer).to(device), layer, torch.float16, device, leading)
@@ -139,7 +144,7 @@ def test_casts_of_a_parent_leave_the_stored_values(load, layer, device):
 
 def test_one_layer_takes_both_types_and_copies(load, layer, device):
     linear = load(layer).to(device)
-    for dtype in oracle.TOLERANCES:
+    for dtype in HALVES:
         assert_runs(linear, layer, dtype, device)
     assert_runs(copy.deepcopy(linear), layer, torch.float16, device)
 

@@ -88,5 +88,5 @@ def test_weights_are_close_to_the_original(linears):
         for module, linear in linears.items():
             actual = oracle.to_float64(linear.cpu().dequantize())
             expected = oracle.to_float64(file.get_tensor(f"{module}.weight"))
-            # Rounding to 4 bits costs about 10%. A zero point that is off by one costs 30%.
+            # Rounding to 4 bits costs about 10%. A zero point that is off by one, over 30%.
             assert oracle.relative_error(actual, expected) < 0.15, module
