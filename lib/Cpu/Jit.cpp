@@ -79,6 +79,11 @@ FailureOr<runtime::Function> readSignature(func::FuncOp function) {
   return signature;
 }
 
+template <typename To, typename From>
+To convert(From value) {
+  return static_cast<To>(value);
+}
+
 /// Rounds to nearest even.
 __bf16 roundFloatToBF16(float value) {
   auto bits = std::bit_cast<uint32_t>(value);
@@ -94,14 +99,36 @@ __bf16 roundDoubleToBF16(double value) {
       static_cast<uint16_t>(number.bitcastToAPInt().getZExtValue()));
 }
 
-/// LLVM calls these for bf16 arithmetic, and libgcc has them only from 13 on.
+/// What LLVM calls where the CPU lacks an instruction. The process's libgcc may
+/// be private to another library, and has those for bf16 only from version 13
+/// on.
 llvm::orc::SymbolMap getBuiltins(llvm::orc::MangleAndInterner mangle) {
   auto define = [](auto *function) {
     return llvm::orc::ExecutorSymbolDef::fromPtr(
         function, llvm::JITSymbolFlags::Exported);
   };
   return {{mangle("__truncsfbf2"), define(&roundFloatToBF16)},
-          {mangle("__truncdfbf2"), define(&roundDoubleToBF16)}};
+          {mangle("__truncdfbf2"), define(&roundDoubleToBF16)},
+          {mangle("__truncsfhf2"), define(&convert<_Float16, float>)},
+          {mangle("__truncdfhf2"), define(&convert<_Float16, double>)},
+          {mangle("__extendhfsf2"), define(&convert<float, _Float16>)},
+          {mangle("__powisf2"),
+           define(+[](float x, int n) { return __builtin_powif(x, n); })},
+          {mangle("__powidf2"),
+           define(+[](double x, int n) { return __builtin_powi(x, n); })}};
+}
+
+/// Names the first op that no pass lowered.
+LogicalResult verifyLowered(ModuleOp module) {
+  return failure(
+      module.getBodyRegion()
+          .walk([](Operation *op) -> WalkResult {
+            if (isa_and_present<LLVM::LLVMDialect>(op->getDialect()) ||
+                isa<UnrealizedConversionCastOp>(op))
+              return WalkResult::advance();
+            return op->emitOpError("is not supported on the CPU");
+          })
+          .wasInterrupted());
 }
 
 llvm::Expected<std::unique_ptr<runtime::Executable>>
@@ -155,7 +182,7 @@ compileForCpu(func::FuncOp function) {
   buildToLinalgPipeline(pm);
   buildBufferizePipeline(pm);
   buildBuffersToLLVMPipeline(pm);
-  if (failed(pm.run(module)))
+  if (failed(pm.run(module)) || failed(verifyLowered(module)))
     return failure();
 
   auto executable = generateCode(module, std::move(*signature));

@@ -89,5 +89,8 @@ FailureOr<func::FuncOp> quant_opt::isolateEntry(ModuleOp module,
   pm.addPass(createSymbolDCEPass());
   if (failed(verify(module)) || failed(pm.run(module)))
     return failure();
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function.isExternal())
+      return function.emitError("expected a body for @") << function.getName();
   return entry;
 }

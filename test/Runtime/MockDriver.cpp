@@ -116,7 +116,7 @@ int cuCtxPopCurrent_v2(void **context) {
 }
 
 int cuModuleLoadData(Kernel **module, const uint8_t *cubin) {
-  *module = new Kernel{cubin[0], ""};
+  *module = new Kernel{cubin[0] == 0x7f ? 0U : cubin[0], ""};
   return track(1);
 }
 int cuModuleUnload(Kernel *module) {

@@ -10,7 +10,8 @@
 #include <vector>
 
 /// Two GPUs, whose memory is the host's and whose kernels do nothing. The first
-/// byte of a cubin is its kernel's number of parameters.
+/// byte of a cubin is its kernel's number of parameters; those of a real
+/// cubin's kernel are not recorded.
 namespace mock {
 
 struct Launch {

@@ -158,8 +158,13 @@ def test_selects_a_function_by_name(device):
         ("", None, "expected a public function, got none"),
         (ADD + SUB, None, r"expected the name of a function \(@add, @sub\), got none"),
         (ADD + SUB, "mul", r"\(@add, @sub\), got @mul"),
+        (
+            "func.func private @g()\nfunc.func @f() { call @g() : () -> ()\nreturn }",
+            None,
+            "<ir>:1:1: error: expected a body for @g",
+        ),
     ],
-    ids=["syntax", "verifier", "empty", "ambiguous", "unknown"],
+    ids=["syntax", "verifier", "empty", "ambiguous", "unknown", "declaration"],
 )
 def test_bad_ir_raises_at_once(ir, function, message):
     with pytest.raises(quant_opt.CompileError, match=message):
@@ -174,6 +179,12 @@ def test_a_result_with_other_rows_is_refused(device):
     }""")
     with pytest.raises(quant_opt.CompileError, match="expected dimension 0 of result 0"):
         function(torch.ones(4, device=device))
+
+
+def test_an_op_that_the_cpu_lacks_is_named():
+    body = "%id = gpu.thread_id x\n%r = arith.index_cast %id : index to i32"
+    with pytest.raises(quant_opt.CompileError, match="op is not supported on the CPU"):
+        quant_opt.compile(elementwise(body, result="i32"))(torch.ones(1, 8), torch.ones(1, 8))
 
 
 def test_a_scalar_argument_is_refused():
@@ -217,6 +228,13 @@ def test_narrowing_rounds_to_nearest_even(device, dtype):
     x = torch.from_numpy(bits.astype(np.uint32).view(np.float32)).view(-1, 8)
     y = function(x.to(device), x.to(device)).cpu()
     torch.testing.assert_close(y, x.to(dtype), rtol=0, atol=0, equal_nan=True)
+
+
+def test_narrowing_from_f64_on_the_cpu(dtype):
+    name = NAMES[dtype]
+    function = quant_opt.compile(elementwise(f"%r = arith.truncf %a : f64 to {name}", "f64", name))
+    x = random_input((99, 8), torch.float64)
+    assert torch.equal(function(x, x), x.to(dtype))
 
 
 def test_narrow_arithmetic_rounds_each_step(dtype):
