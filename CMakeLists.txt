@@ -10,6 +10,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/QuantOpt.cmake)
+enable_testing()
 
 add_subdirectory(include/quant-opt)
 add_subdirectory(lib)

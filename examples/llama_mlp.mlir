@@ -14,11 +14,11 @@ func.func @mlp(
     %up_codes: tensor<256x5632xi32>, %up_scales: tensor<16x5632xf16>, %up_zeros: tensor<16x704xi32>,
     %down_codes: tensor<704x2048xi32>, %down_scales: tensor<44x2048xf16>, %down_zeros: tensor<44x256xi32>)
     -> !narrow {
-  %gate_weight = quant_ext.dequantize %gate_codes, %gate_scales, %gate_zeros format #gptq
+  %gate_weight = quant_ext.dequantize %gate_codes, %gate_scales, %gate_zeros format(#gptq)
       : tensor<256x5632xi32>, tensor<16x5632xf16>, tensor<16x704xi32> -> tensor<2048x5632xf16>
-  %up_weight = quant_ext.dequantize %up_codes, %up_scales, %up_zeros format #gptq
+  %up_weight = quant_ext.dequantize %up_codes, %up_scales, %up_zeros format(#gptq)
       : tensor<256x5632xi32>, tensor<16x5632xf16>, tensor<16x704xi32> -> tensor<2048x5632xf16>
-  %down_weight = quant_ext.dequantize %down_codes, %down_scales, %down_zeros format #gptq
+  %down_weight = quant_ext.dequantize %down_codes, %down_scales, %down_zeros format(#gptq)
       : tensor<704x2048xi32>, tensor<44x2048xf16>, tensor<44x256xi32> -> tensor<5632x2048xf16>
 
   %c0 = arith.constant 0 : index

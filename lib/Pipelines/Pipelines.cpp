@@ -71,6 +71,7 @@ static void buildKernelPipeline(OpPassManager &pm, const GpuOptions &options) {
   pm.addPass(kernel::createExpandReducePass());
   pm.addPass(kernel::createSpecializeWarpsPass({options.chip}));
   pm.addPass(kernel::createOverlapMmaPass());
+  pm.addPass(createLoopInvariantCodeMotionPass());
   pm.addPass(kernel::createPlaceDependencyWaitPass());
   pm.addPass(kernel::createPlanSharedMemoryPass({options.chip}));
   pm.addPass(createCSEPass());

@@ -101,11 +101,13 @@ struct ConvertKernelToLLVM
           kernel.setArgAttr(i, NVVM::NVVMDialect::getGridConstantAttrName(),
                             UnitAttr::get(&getContext()));
 
-    // Offsets in shared memory were planned from an address that suits any
-    // tile.
+    // Shared memory was planned from an address that suits any tile. Only an
+    // external symbol is dynamic to ptxas.
     for (auto global : module.getOps<LLVM::GlobalOp>())
-      if (global.getAddrSpace() == NVVM::NVVMMemorySpace::Shared)
+      if (global.getAddrSpace() == NVVM::NVVMMemorySpace::Shared) {
         global.setAlignment(getSlotBytes(1, /*swizzled=*/true));
+        global.setLinkage(LLVM::Linkage::External);
+      }
   }
 };
 } // namespace

@@ -68,6 +68,12 @@ static void annotate(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
     kernel->setAttr(
         NVVM::NVVMDialect::getMinctasmAttrName(),
         b.getI32IntegerAttr(static_cast<int32_t>(schedule.getOccupancy())));
+  if (launch.hasClusterSize())
+    if (std::optional<int64_t> size =
+            getConstantIntValue(launch.getClusterSizeX()))
+      kernel->setAttr(
+          NVVM::NVVMDialect::getClusterDimAttrName(),
+          b.getDenseI32ArrayAttr({static_cast<int32_t>(*size), 1, 1}));
   for (auto [i, operand] : llvm::enumerate(operands)) {
     if (!operand.getDefiningOp<TensorMapOp>())
       continue;

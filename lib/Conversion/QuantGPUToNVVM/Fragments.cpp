@@ -144,6 +144,10 @@ static Value pin(ImplicitLocOpBuilder &b, Value value) {
                       /*hasSideEffects=*/true);
 }
 
+static Replacement lowerPin(ImplicitLocOpBuilder &b, PinOp op, PinOp::Adaptor) {
+  return {pin(b, op.getValue())};
+}
+
 /// NVVM's own `wgmma` cannot take A from registers.
 static SmallVector<Value> emitWgmma(ImplicitLocOpBuilder &b, Type element,
                                     ArrayRef<Value> sums,
@@ -179,7 +183,7 @@ static Value describe(ImplicitLocOpBuilder &b, Value address) {
   constexpr int64_t kLayout = int64_t{1} << 62 | 8 * TileType::kLineBytes / 16
                                                      << 32;
   Int start(b, LLVM::PtrToIntOp::create(b, b.getI32Type(), address));
-  return (start >> 4).to(b.getI64Type()) | kLayout;
+  return (start >> 4 & 0x3fff).to(b.getI64Type()) | kLayout;
 }
 
 static Replacement lowerWarpgroupMma(ImplicitLocOpBuilder &b, WarpgroupMmaOp op,
@@ -224,5 +228,6 @@ static Replacement lowerMmaWait(ImplicitLocOpBuilder &b, MmaWaitOp op,
 void kernel::populateFragmentPatterns(const TypeConverter &converter,
                                       RewritePatternSet &patterns) {
   addLowerings(converter, patterns, lowerLoadRecord, lowerLoadFragments,
-               lowerDecode, lowerMma, lowerWarpgroupMma, lowerMmaWait);
+               lowerDecode, lowerMma, lowerPin, lowerWarpgroupMma,
+               lowerMmaWait);
 }

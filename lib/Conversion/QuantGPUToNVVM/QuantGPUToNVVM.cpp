@@ -39,6 +39,21 @@ static LogicalResult checkLowerable(Operation *op) {
   return success();
 }
 
+/// These kernels run for microseconds, so fetching more instructions costs more
+/// than unrolling saves.
+static void keepLoopsRolled(gpu::LaunchOp launch) {
+  if (!getSchedule(launch))
+    return;
+  MLIRContext *context = launch.getContext();
+  auto unroll = LLVM::LoopUnrollAttr::get(
+      context, /*disable=*/BoolAttr::get(context, true), {}, {}, {}, {}, {},
+      {});
+  auto annotation = LLVM::LoopAnnotationAttr::get(
+      context, {}, {}, {}, unroll, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {});
+  launch.walk(
+      [&](scf::ForOp loop) { loop->setAttr("loop_annotation", annotation); });
+}
+
 namespace {
 struct ConvertQuantGPUToNVVM
     : quant_opt::impl::ConvertQuantGPUToNVVMPassBase<ConvertQuantGPUToNVVM> {
@@ -47,6 +62,8 @@ struct ConvertQuantGPUToNVVM
             .walk([](Operation *op) { return WalkResult(checkLowerable(op)); })
             .wasInterrupted())
       return signalPassFailure();
+
+    getOperation().walk(keepLoopsRolled);
 
     MLIRContext *context = &getContext();
     TypeConverter converter;

@@ -36,15 +36,21 @@ static Slot getSlot(ImplicitLocOpBuilder &b, TypedValue<RingType> ring,
           step / stages % 2};
 }
 
+/// True in one lane of the warp.
+static Value elect(ImplicitLocOpBuilder &b) {
+  return NVVM::ElectSyncOp::create(b, b.getI1Type(), nullptr);
+}
+
 static Replacement lowerCreate(ImplicitLocOpBuilder &b, RingCreateOp op,
                                RingCreateOp::Adaptor) {
   Value data = getShared(b, op.getOffsetAttr().getInt());
-  Int thread = getThread(b);
-  emitIf(b, thread < op.getType().getStages(), [&] {
-    Slot slot = getSlot(b, op.getRing(), data, thread);
-    NVVM::MBarrierInitOp::create(b, slot.full, Int::i32(b, 1), nullptr);
-    NVVM::MBarrierInitOp::create(b, slot.empty, Int::i32(b, op.getWarps()),
-                                 nullptr);
+  emitIf(b, getThread(b).equals(0), [&] {
+    for (int64_t stage = 0; stage < op.getType().getStages(); ++stage) {
+      Slot slot = getSlot(b, op.getRing(), data, Int::i32(b, stage));
+      NVVM::MBarrierInitOp::create(b, slot.full, Int::i32(b, 1), nullptr);
+      NVVM::MBarrierInitOp::create(b, slot.empty, Int::i32(b, op.getWarps()),
+                                   nullptr);
+    }
   });
   return {data};
 }
@@ -119,7 +125,7 @@ static Replacement lowerPut(ImplicitLocOpBuilder &b, RingPutOp op,
   Slot slot = getSlot(b, op.getRing(), operands.getRing(), op.getStep());
   // A new barrier counts as having finished the phase before its first.
   awaitPhase(b, slot.empty, slot.parity ^ 1);
-  emitIf(b, NVVM::ElectSyncOp::create(b, b.getI1Type(), nullptr), [&] {
+  emitIf(b, elect(b), [&] {
     if (op.getZeroFill())
       copyMatrix(b, op, slot);
     else
@@ -138,10 +144,15 @@ static Replacement lowerGet(ImplicitLocOpBuilder &b, RingGetOp op,
 static Replacement lowerRelease(ImplicitLocOpBuilder &b, RingReleaseOp op,
                                 RingReleaseOp::Adaptor operands) {
   Slot slot = getSlot(b, op.getRing(), operands.getRing(), op.getStep());
-  NVVM::SyncWarpOp::create(b, Int::i32(b, -1));
-  emitIf(b, getLane(b).equals(0), [&] {
-    NVVM::MBarrierArriveOp::create(b, TypeRange(), slot.empty, nullptr);
-  });
+  // The election gathers the warp, so every lane's loads precede the arrival.
+  Int arrives(b, elect(b));
+  if (Value condition = op.getCondition())
+    arrives = arrives & condition;
+  // NVVM's arrival has no predicate.
+  emitAssembly(
+      b, {}, "@$1 mbarrier.arrive.shared::cta.b64 _, [$0];", "r,b,~{memory}",
+      {LLVM::PtrToIntOp::create(b, b.getI32Type(), slot.empty), arrives},
+      /*hasSideEffects=*/true);
   return {};
 }
 

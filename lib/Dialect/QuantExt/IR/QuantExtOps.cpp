@@ -154,9 +154,10 @@ RecordAttr RepackOp::inferRecord(FormatAttr format, int64_t depth,
   std::optional<unsigned> zero;
   if (!format.getZeroPacking())
     zero = format.getZeroOffset();
-  return RecordAttr::getChecked([] { return InFlightDiagnostic(); },
-                                format.getContext(), format.getCode(), group,
-                                format.getScale(), zero);
+  if (format.getBits() != 4 || group < 16 || format.getScale().getWidth() != 16)
+    return {};
+  return RecordAttr::get(format.getContext(), format.getCode(), group,
+                         format.getScale(), zero);
 }
 
 LogicalResult RepackOp::verify() {

@@ -22,10 +22,11 @@ namespace {
 /// the column alone, such as the load of a bias, is emitted once.
 class Epilogue {
 public:
-  Epilogue(ImplicitLocOpBuilder &b, ReduceOp op, Int record) : b(b), op(op) {
+  Epilogue(ImplicitLocOpBuilder &b, ReduceOp op, Int record, Int lane)
+      : b(b), op(op), lane(lane) {
     Block *body = op.getBody();
     shared.map(body->getArgument(1),
-               Value(record * ext::RecordAttr::kColumns + getLane(b) / 4 * 2));
+               Value(record * ext::RecordAttr::kColumns + lane / 4 * 2));
     for (Operation &nested : *body) {
       bool isShared =
           nested.getNumRegions() == 0 && nested.getNumResults() != 0 &&
@@ -42,7 +43,7 @@ public:
   void emit(Int rowGroup, Value totals) {
     int64_t rows = op.getSchedule().getRows();
     for (int64_t e = 0; e < std::min<int64_t>(2, rows); ++e) {
-      Int row = rowGroup * 8 + getLane(b) % 4 * 2 + e;
+      Int row = rowGroup * 8 + lane % 4 * 2 + e;
       auto emitRow = [&] {
         IRMapping mapping = shared;
         mapping.map(op.getBody()->getArgument(0), Value(row));
@@ -62,6 +63,7 @@ public:
 private:
   ImplicitLocOpBuilder &b;
   ReduceOp op;
+  Int lane;
   IRMapping shared;
   SmallVector<Operation *> perRow;
 };
@@ -69,15 +71,22 @@ private:
 
 static Value getFragment(ImplicitLocOpBuilder &b, ReduceOp op, int64_t record,
                          int64_t rowGroup) {
-  return vector::ExtractOp::create(b, op.getSums(),
-                                   ArrayRef({record, rowGroup}));
+  Value sums =
+      vector::ExtractOp::create(b, op.getSums(), ArrayRef({record, rowGroup}));
+  if (op.getSchedule().getRows() > 1)
+    return sums;
+  // Nothing reads the second row, which spares the loop its arithmetic.
+  return vector::ShuffleOp::create(b, sums, floatConstant(b, sums.getType(), 0),
+                                   ArrayRef<int64_t>{0, 4, 2, 4});
 }
 
 static void finishInRegisters(ImplicitLocOpBuilder &b, ReduceOp op) {
   ext::ScheduleAttr schedule = op.getSchedule();
   Int firstRecord = getWarpShare(b, schedule).firstRecord;
+  // Otherwise every row's address is computed ahead of the loop over tiles.
+  Int lane = Int(b, PinOp::create(b, getThread(b))) % kWarpSize;
   for (int64_t t = 0; t < schedule.getRecords(); ++t) {
-    Epilogue epilogue(b, op, firstRecord + t);
+    Epilogue epilogue(b, op, firstRecord + t, lane);
     for (int64_t r = 0; r < schedule.getRowGroups(); ++r)
       epilogue.emit(Int::i32(b, r), getFragment(b, op, t, r));
   }
@@ -120,7 +129,7 @@ static void exchange(ImplicitLocOpBuilder &b, ReduceOp op, Value mailbox) {
   b.setInsertionPointToStart(loop.getBody());
   Int owned(b, loop.getInductionVar());
   Int fragment = owned * split + rank;
-  Epilogue epilogue(b, op, fragment / rowGroups);
+  Epilogue epilogue(b, op, fragment / rowGroups, lane);
   Value totals;
   for (int64_t i = 0; i < parts; ++i) {
     Value sums = MailboxReadOp::create(b, VectorType::get(4, b.getF32Type()),

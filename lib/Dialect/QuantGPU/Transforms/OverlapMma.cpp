@@ -43,7 +43,7 @@ static RingReleaseOp findRelease(ArrayRef<WarpgroupMmaOp> batches) {
       }))
     return nullptr;
   for (auto release : last->getBlock()->getOps<RingReleaseOp>())
-    if (release.getRing() == get.getRing() &&
+    if (!release.getCondition() && release.getRing() == get.getRing() &&
         release.getStep() == get.getStep())
       return release;
   return nullptr;
@@ -70,8 +70,7 @@ static void overlap(scf::ForOp loop) {
   Value ring = release.getRing();
   Value none = Int::i32(b, -1);
   auto releaseHeld = [&](Value held) {
-    emitIf(b, Int(b, held).differs(none),
-           [&] { RingReleaseOp::create(b, ring, held); });
+    RingReleaseOp::create(b, ring, held, Int(b, held).differs(none));
   };
   loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
       rewriter, none, /*replaceInitOperandUsesInLoop=*/false,

@@ -135,7 +135,7 @@ static void emitConsumer(ImplicitLocOpBuilder &b, Copy &copy, Value ring) {
   b.setInsertionPoint(users.front());
   Value tile = RingGetOp::create(b, ring, step);
   b.setInsertionPointAfter(users.back());
-  RingReleaseOp::create(b, ring, step);
+  RingReleaseOp::create(b, ring, step, /*condition=*/nullptr);
   IRRewriter(b).replaceOp(stage, tile);
 }
 

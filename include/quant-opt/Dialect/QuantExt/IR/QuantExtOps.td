@@ -48,7 +48,7 @@ def QuantExt_DequantizeOp : QuantExt_Op<"dequantize", [Pure]> {
     that holds `(i, j)`. The product is formed in f32, and rounded once.
 
     ```mlir
-    %w = quant_ext.dequantize %codes, %scales, %zeros format #gptq
+    %w = quant_ext.dequantize %codes, %scales, %zeros format(#gptq)
         : tensor<32x64xi32>, tensor<2x64xf16>, tensor<2x8xi32>
         -> tensor<256x64xf16>
     ```
@@ -58,7 +58,7 @@ def QuantExt_DequantizeOp : QuantExt_Op<"dequantize", [Pure]> {
                        QuantExt_FormatAttr:$format);
   let results = (outs QuantExt_Floats:$result);
   let assemblyFormat = [{
-    $codes `,` $scales (`,` $zeros^)? `format` $format attr-dict
+    $codes `,` $scales (`,` $zeros^)? `format` `(` $format `)` attr-dict
     `:` type($codes) `,` type($scales) (`,` type($zeros)^)? `->` type($result)
   }];
 }
@@ -113,8 +113,8 @@ def QuantExt_RepackOp : QuantExt_Op<"repack", [Pure]> {
     repeat.
 
     ```mlir
-    %records = quant_ext.repack 256 by 64 %codes, %scales format #symmetric
-        into #record : tensor<32x64xi32>, tensor<2x64xf16> -> tensor<2x4x264xi32>
+    %records = quant_ext.repack 256 by 64 %codes, %scales format(#symmetric)
+        record(#record) : tensor<32x64xi32>, tensor<2x64xf16> -> tensor<2x4x264xi32>
     ```
   }];
   let arguments = (ins QuantExt_Words:$codes, QuantExt_Floats:$scales,
@@ -126,7 +126,8 @@ def QuantExt_RepackOp : QuantExt_Op<"repack", [Pure]> {
   let results = (outs 3DTensorOf<[I32]>:$result);
   let assemblyFormat = [{
     (`transposed` $transposed^)? $depth `by` $columns
-    $codes `,` $scales (`,` $zeros^)? `format` $format `into` $record attr-dict
+    $codes `,` $scales (`,` $zeros^)? `format` `(` $format `)`
+    `record` `(` $record `)` attr-dict
     `:` type($codes) `,` type($scales) (`,` type($zeros)^)? `->` type($result)
   }];
   let extraClassDeclaration = [{

@@ -73,7 +73,7 @@ def QuantGPU_ContractOp : QuantGPU_Op<"contract", [
     `w % warps_n * records`. Its sums are indexed by record and row group.
 
     ```mlir
-    %next = quant_gpu.contract %x, %w, %sums record #record schedule #schedule
+    %next = quant_gpu.contract %x, %w, %sums record(#record) schedule(#schedule)
         : <8x128xf16, swizzled>, <1x8x268xi32>, vector<2x1x4xf32>
     ```
   }];
@@ -83,7 +83,8 @@ def QuantGPU_ContractOp : QuantGPU_Op<"contract", [
                        QuantExt_ScheduleAttr:$schedule);
   let results = (outs QuantGPU_Sums:$result);
   let assemblyFormat = [{
-    $input `,` $records `,` $sums `record` $record `schedule` $schedule
+    $input `,` $records `,` $sums `record` `(` $record `)`
+    `schedule` `(` $schedule `)`
     attr-dict `:` type($input) `,` type($records) `,` type($sums)
   }];
   let hasVerifier = 1;
@@ -98,7 +99,7 @@ def QuantGPU_ReduceOp : QuantGPU_Op<"reduce", [
     totals of that column and the next. It must not read what it writes.
 
     ```mlir
-    quant_gpu.reduce %sums schedule #schedule : vector<2x1x4xf32> {
+    quant_gpu.reduce %sums schedule(#schedule) : vector<2x1x4xf32> {
     ^bb0(%row: i32, %column: i32, %totals: vector<2xf32>):
     }
     ```
@@ -106,7 +107,7 @@ def QuantGPU_ReduceOp : QuantGPU_Op<"reduce", [
   let arguments = (ins QuantGPU_Sums:$sums, QuantExt_ScheduleAttr:$schedule);
   let regions = (region SizedRegion<1>:$epilogue);
   let assemblyFormat = [{
-    $sums `schedule` $schedule attr-dict `:` type($sums) $epilogue
+    $sums `schedule` `(` $schedule `)` attr-dict `:` type($sums) $epilogue
   }];
   let hasVerifier = 1;
 }
@@ -119,6 +120,18 @@ def QuantGPU_WarpIdOp : QuantGPU_Op<"warp_id", [Pure]> {
   let summary = "The warp's number in its block, known to be uniform";
   let results = (outs I32:$result);
   let assemblyFormat = "attr-dict";
+}
+
+def QuantGPU_PinOp : QuantGPU_Op<"pin", [
+    Synchronizes, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Passes a value on, and keeps what depends on it below";
+  let description = [{
+    Hoisting cheap arithmetic out of a loop can cost more registers than the
+    loop has to spare.
+  }];
+  let arguments = (ins I32:$value);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$value attr-dict";
 }
 
 def QuantGPU_LoadRecordOp : QuantGPU_Op<"load_record"> {
@@ -171,14 +184,14 @@ def QuantGPU_DecodeOp : QuantGPU_Op<"decode", [Pure]> {
     is 0.
 
     ```mlir
-    %a = quant_gpu.decode %word record #record subnormal : vector<4x2xf16>
+    %a = quant_gpu.decode %word record(#record) subnormal : vector<4x2xf16>
     ```
   }];
   let arguments = (ins I32:$word, QuantExt_RecordAttr:$record,
                        UnitAttr:$subnormal);
   let results = (outs QuantGPU_WeightFragment:$result);
   let assemblyFormat = [{
-    $word `record` $record (`subnormal` $subnormal^)? attr-dict
+    $word `record` `(` $record `)` (`subnormal` $subnormal^)? attr-dict
     `:` type($result)
   }];
 }
@@ -320,8 +333,14 @@ def QuantGPU_RingGetOp : QuantGPU_Op<"ring.get", [
 
 def QuantGPU_RingReleaseOp : QuantGPU_Op<"ring.release", [Synchronizes]> {
   let summary = "Says that this warp has finished with a step's tile";
-  let arguments = (ins QuantGPU_Ring:$ring, I32:$step);
-  let assemblyFormat = "$ring `[` $step `]` attr-dict `:` type($ring)";
+  let description = [{
+    It does nothing if `condition` is false. A branch around it would make ptxas
+    serialize the batches that are in flight.
+  }];
+  let arguments = (ins QuantGPU_Ring:$ring, I32:$step, Optional<I1>:$condition);
+  let assemblyFormat = [{
+    $ring `[` $step `]` (`if` $condition^)? attr-dict `:` type($ring)
+  }];
 }
 
 def QuantGPU_TensorMapOp : QuantGPU_Op<"tensor_map", [Pure]> {
