@@ -27,13 +27,16 @@ struct QuantOptExecutable {
 namespace {
 
 /// Needs no memory to report.
-QuantOptError outOfMemory{QuantOptErrorSystem, "out of memory"};
+QuantOptError *getOutOfMemory() {
+  static QuantOptError error{QuantOptErrorSystem, "out of memory"};
+  return &error;
+}
 
 QuantOptError *makeError(QuantOptErrorKind kind, const char *message) noexcept {
   try {
     return new QuantOptError{kind, message};
   } catch (const std::bad_alloc &) {
-    return &outOfMemory;
+    return getOutOfMemory();
   }
 }
 
@@ -45,7 +48,7 @@ QuantOptError *guard(Action action) noexcept {
   } catch (const Error &error) {
     return makeError(error.getKind(), error.what());
   } catch (const std::bad_alloc &) {
-    return &outOfMemory;
+    return getOutOfMemory();
   } catch (const std::exception &error) {
     return makeError(QuantOptErrorSystem, error.what());
   }
@@ -74,7 +77,7 @@ const char *quantOptGetErrorMessage(const QuantOptError *error) {
 }
 
 void quantOptDestroyError(QuantOptError *error) {
-  if (error != &outOfMemory)
+  if (error != getOutOfMemory())
     delete error;
 }
 

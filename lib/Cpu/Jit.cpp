@@ -5,6 +5,7 @@
 #include "quant-opt/Pipelines/Pipelines.h"
 #include "quant-opt/Serialization/Types.h"
 
+#include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/ExecutionEngine/ExecutionEngine.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Transforms/Passes.h"
@@ -178,6 +179,7 @@ compileForCpu(func::FuncOp function) {
   PassManager pm(module.getContext());
   pm.addPass(createInlinerPass());
   pm.addPass(createSymbolDCEPass());
+  pm.addPass(createConvertElementwiseToLinalgPass());
   pm.addNestedPass<func::FuncOp>(ext::createCheckRowsPass());
   buildToLinalgPipeline(pm);
   buildBufferizePipeline(pm);

@@ -7,9 +7,16 @@
 
 namespace quant_opt::python {
 
+/// Takes over the result of a call into Python, or throws its exception.
+static nb::object own(PyObject *object) {
+  if (!object)
+    throw nb::python_error();
+  return nb::steal(object);
+}
+
 /// Attribute lookups are cached, and keywords matched, by the name's address.
 static nb::object intern(const char *name) {
-  return nb::steal(PyUnicode_InternFromString(name));
+  return own(PyUnicode_InternFromString(name));
 }
 
 Torch::Torch(nb::object device)
@@ -20,7 +27,8 @@ Torch::Torch(nb::object device)
       contiguousName(intern("is_contiguous")) {
   nb::module_ torch = nb::module_::import_("torch");
   tensorClass = torch.attr("Tensor");
-  empty = torch.attr("empty");
+  // This dispatches in half the time of torch.empty.
+  emptyStrided = torch.attr("empty_strided");
   if (!deviceIndex.is_none())
     currentStream = torch.attr("_C").attr("_cuda_getCurrentRawStream");
   constexpr std::array kNames = {"float16", "bfloat16", "float32",
@@ -70,18 +78,20 @@ Tensor Torch::allocate(QuantOptType type, int64_t rows) const {
   Tensor result{
       {}, nullptr, type.element, {type.shape, type.shape + type.rank}};
   std::ranges::replace(result.shape, QUANT_OPT_ROWS, rows);
-  nb::object shape = nb::steal(PyTuple_New(std::ssize(result.shape)));
-  if (!shape.is_valid())
-    throw nb::python_error();
-  for (ptrdiff_t i = 0; i < std::ssize(result.shape); ++i)
-    PyTuple_SET_ITEM(shape.ptr(), i, nb::int_(result.shape[i]).release().ptr());
+  ptrdiff_t rank = std::ssize(result.shape);
+  nb::object sizes = own(PyTuple_New(rank)), strides = own(PyTuple_New(rank));
+  // Unsigned, since PyTorch is the one to refuse a size that overflows.
+  uint64_t stride = 1;
+  for (ptrdiff_t i = rank - 1; i >= 0; --i) {
+    PyTuple_SET_ITEM(sizes.ptr(), i, nb::int_(result.shape[i]).release().ptr());
+    PyTuple_SET_ITEM(strides.ptr(), i, nb::int_(stride).release().ptr());
+    stride *= std::max<int64_t>(result.shape[i], 1);
+  }
 
-  std::array arguments = {shape.ptr(), dtypes[type.element].ptr(),
-                          device.ptr()};
-  result.owner = nb::steal(PyObject_Vectorcall(empty.ptr(), arguments.data(), 1,
-                                               emptyKeywords.ptr()));
-  if (!result.owner.is_valid())
-    throw nb::python_error();
+  std::array arguments = {sizes.ptr(), strides.ptr(),
+                          dtypes[type.element].ptr(), device.ptr()};
+  result.owner = own(PyObject_Vectorcall(emptyStrided.ptr(), arguments.data(),
+                                         2, emptyKeywords.ptr()));
   result.data = getData(result.owner);
   return result;
 }

@@ -48,7 +48,7 @@ private:
   nb::object device;
   nb::object deviceIndex;
   nb::object tensorClass;
-  nb::object empty;
+  nb::object emptyStrided;
   nb::object emptyKeywords;
   nb::object currentStream;
   std::array<nb::object, QuantOptU8 + 1> dtypes;

@@ -4,10 +4,14 @@ find_package(GTest REQUIRED)
 add_library(QuantOptMockDriver SHARED MockDriver.cpp)
 set_target_properties(QuantOptMockDriver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
-add_executable(runtime-tests CacheTest.cpp LaunchTest.cpp ModuleFormatTest.cpp)
-target_link_libraries(runtime-tests PRIVATE QuantOptRuntime QuantOptMockDriver
-                      GTest::gtest_main)
+link_libraries(QuantOptRuntime QuantOptMockDriver GTest::gtest_main)
 # Unlike the default kind, this search path wins over LD_LIBRARY_PATH, which may
 # hold a real driver.
-target_link_options(runtime-tests PRIVATE LINKER:--disable-new-dtags)
+add_link_options(LINKER:--disable-new-dtags)
+
+add_executable(runtime-tests CacheTest.cpp LaunchTest.cpp ModuleFormatTest.cpp)
 add_test(NAME runtime COMMAND runtime-tests)
+
+add_executable(capi-tests CApiTest.cpp)
+target_link_libraries(capi-tests PRIVATE QuantOptCAPI)
+add_test(NAME capi COMMAND capi-tests)

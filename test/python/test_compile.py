@@ -24,7 +24,7 @@ LINEAR = """
                           zero_packing = <axis = 1>>
 func.func @linear(%x: tensor<?x256xf16>, %codes: tensor<32x48xi32>, %scales: tensor<2x48xf16>,
                   %zeros: tensor<2x6xi32>, %bias: tensor<48xf16>) -> tensor<?x48xf16> {
-  %w = quant_ext.dequantize %codes, %scales, %zeros format #gptq
+  %w = quant_ext.dequantize %codes, %scales, %zeros format(#gptq)
       : tensor<32x48xi32>, tensor<2x48xf16>, tensor<2x6xi32> -> tensor<256x48xf16>
   %c0 = arith.constant 0 : index
   %rows = tensor.dim %x, %c0 : tensor<?x256xf16>

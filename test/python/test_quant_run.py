@@ -63,6 +63,16 @@ def test_checks_and_times_random_inputs(run, device):
     np.testing.assert_array_equal(np.load("again.npy"), y)
 
 
+@pytest.mark.parametrize("rows", [1, 7, 33, 200])
+def test_the_tiled_level_runs_on_the_cpu(run, rows):
+    passes = ["--quant-lay-out", "--quant-hoist-initializer", "--quant-schedule", "--quant-tile"]
+    tiled = subprocess.check_output([TOOL.with_name("quant-opt"), *passes], input=LINEAR, text=True)
+    assert "scf.forall" in tiled
+    x = np.random.default_rng(0).standard_normal((rows, K)).astype(np.float16)
+    run(tiled, "--device=cpu", "--output=y.npy", inputs=[x, *(t.numpy() for t in tensors("cpu"))])
+    assert relative_error(np.load("y.npy"), x @ LAYER.weight + LAYER.bias) < 1e-3
+
+
 def test_the_check_fails_on_lost_precision(run):
     body = """%big = arith.constant 512.0 : f16
               %sum = arith.addf %a, %big : f16
