@@ -1,11 +1,9 @@
 //===- Jit.cpp - Compiles and calls a function on the CPU -----------------===//
 
 #include "quant-opt/Cpu/Cpu.h"
-#include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
 #include "quant-opt/Pipelines/Pipelines.h"
 #include "quant-opt/Serialization/Types.h"
 
-#include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/ExecutionEngine/ExecutionEngine.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "mlir/Transforms/Passes.h"
@@ -179,8 +177,6 @@ compileForCpu(func::FuncOp function) {
   PassManager pm(module.getContext());
   pm.addPass(createInlinerPass());
   pm.addPass(createSymbolDCEPass());
-  pm.addPass(createConvertElementwiseToLinalgPass());
-  pm.addNestedPass<func::FuncOp>(ext::createCheckRowsPass());
   buildToLinalgPipeline(pm);
   buildBufferizePipeline(pm);
   buildBuffersToLLVMPipeline(pm);

@@ -42,6 +42,7 @@ void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
   pm.addPass(memref::createResolveShapedTypeResultDimsPass());
   addCleanup(pm);
   addCleanup(pm);
+  pm.addNestedPass<func::FuncOp>(ext::createPrepareResultsPass());
   pm.addPass(bufferization::createBufferResultsToOutParamsPass(
       {.addResultAttribute = true,
        .hoistStaticAllocs = true,
@@ -53,7 +54,6 @@ void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
 static void buildTilePipeline(OpPassManager &pm, const GpuOptions &options) {
   pm.addPass(createInlinerPass());
   pm.addPass(createSymbolDCEPass());
-  pm.addNestedPass<func::FuncOp>(ext::createCheckRowsPass());
   pm.addNestedPass<func::FuncOp>(ext::createLayOutPass());
   pm.addPass(ext::createHoistInitializerPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();

@@ -89,4 +89,4 @@ def _dequantize(weight: QuantizedWeight, dtype: torch.dtype) -> str:
     values = ", ".join(f"%{name}" for name in weight.operands)
     types = ", ".join(_type(t.shape, t.dtype) for t in weight.operands.values())
     result = _type(weight.shape, dtype)
-    return f"quant_ext.dequantize {values} format #format : {types} -> {result}"
+    return f"quant_ext.dequantize {values} format(#format) : {types} -> {result}"

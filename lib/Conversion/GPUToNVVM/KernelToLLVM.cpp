@@ -66,6 +66,22 @@ static LogicalResult expandMath(gpu::GPUModuleOp module) {
           .wasInterrupted());
 }
 
+/// The copy engine reads a tensor map where the launch left it. Of the
+/// attributes that say so, upstream's lowering keeps only the alignment.
+static void passTensorMapsByValue(LLVM::LLVMFuncOp kernel) {
+  constexpr int64_t kTensorMapBytes = 128;
+  Builder b(kernel);
+  for (unsigned i = 0; i < kernel.getNumArguments(); ++i) {
+    if (!kernel.getArgAttr(i, LLVM::LLVMDialect::getAlignAttrName()))
+      continue;
+    kernel.setArgAttr(i, LLVM::LLVMDialect::getByValAttrName(),
+                      TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(),
+                                                             kTensorMapBytes)));
+    kernel.setArgAttr(i, NVVM::NVVMDialect::getGridConstantAttrName(),
+                      b.getUnitAttr());
+  }
+}
+
 namespace {
 struct ConvertKernelToLLVM
     : quant_opt::impl::ConvertKernelToLLVMPassBase<ConvertKernelToLLVM> {
@@ -94,12 +110,8 @@ struct ConvertKernelToLLVM
     if (failed(applyFullConversion(module, target, std::move(patterns))))
       return signalPassFailure();
 
-    // The copy engine reads a tensor map where the launch left it.
     for (auto kernel : module.getOps<LLVM::LLVMFuncOp>())
-      for (unsigned i = 0; i < kernel.getNumArguments(); ++i)
-        if (kernel.getArgAttr(i, LLVM::LLVMDialect::getByValAttrName()))
-          kernel.setArgAttr(i, NVVM::NVVMDialect::getGridConstantAttrName(),
-                            UnitAttr::get(&getContext()));
+      passTensorMapsByValue(kernel);
 
     // Shared memory was planned from an address that suits any tile. Only an
     // external symbol is dynamic to ptxas.

@@ -20,7 +20,6 @@ using namespace quant_opt;
 
 using namespace quant_opt::kernel;
 
-static constexpr int64_t kTensorMapBytes = 128;
 static constexpr int64_t kTensorMapAlignment = 64;
 
 /// Recomputes in the kernel whatever it can from whole buffers.
@@ -74,16 +73,11 @@ static void annotate(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
       kernel->setAttr(
           NVVM::NVVMDialect::getClusterDimAttrName(),
           b.getDenseI32ArrayAttr({static_cast<int32_t>(*size), 1, 1}));
-  for (auto [i, operand] : llvm::enumerate(operands)) {
-    if (!operand.getDefiningOp<TensorMapOp>())
-      continue;
-    Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), kTensorMapBytes);
-    kernel.setArgAttrs(
-        i, {b.getNamedAttr(LLVM::LLVMDialect::getByValAttrName(),
-                           TypeAttr::get(bytes)),
-            b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
-                           b.getI64IntegerAttr(kTensorMapAlignment))});
-  }
+  // No other argument has an alignment.
+  for (auto [i, operand] : llvm::enumerate(operands))
+    if (operand.getDefiningOp<TensorMapOp>())
+      kernel.setArgAttr(i, LLVM::LLVMDialect::getAlignAttrName(),
+                        b.getI64IntegerAttr(kTensorMapAlignment));
 }
 
 namespace {

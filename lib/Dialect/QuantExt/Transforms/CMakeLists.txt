@@ -1,8 +1,8 @@
 quant_opt_library(QuantOptQuantExtTransforms
   BufferizationModels.cpp
-  CheckRows.cpp
   HoistInitializer.cpp
   LayOut.cpp
+  PrepareResults.cpp
   ProtectArguments.cpp
   Schedule.cpp
   Tile.cpp

@@ -5,13 +5,15 @@
 
 include "quant-opt/Target/TargetOptions.td"
 
-def CheckRowsPass : Pass<"quant-check-rows", "::mlir::func::FuncOp"> {
-  let summary = "Checks that a caller can allocate a function's results";
+def PrepareResultsPass : Pass<"quant-prepare-results", "::mlir::func::FuncOp"> {
+  let summary = "Makes sure that a caller can allocate a function's results";
   let description = [{
-    A compiled function takes and returns ranked tensors, and all their dynamic
-    sizes are one number, the row count. Fails unless each dynamic size of a
-    result is provably that of an argument. Changes nothing.
+    Expects buffers. All dynamic sizes of a compiled function are one number,
+    the row count, so this fails unless each dynamic size of a result is
+    provably that of an argument. A buffer that is returned twice is copied.
   }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::memref::MemRefDialect"];
 }
 
 def ProtectArgumentsPass
