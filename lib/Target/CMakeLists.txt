@@ -1,4 +1,5 @@
 quant_opt_library(QuantOptTarget
+  CostModel.cpp
   RecordLayout.cpp
   Resources.cpp
   Schedules.cpp

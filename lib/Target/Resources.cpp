@@ -19,6 +19,12 @@ int64_t quant_opt::getMailboxSlots(ScheduleAttr schedule) {
   return owned * schedule.getParts() * 8 * getLanesPerQuad(schedule);
 }
 
+bool quant_opt::hasRoomForMailbox(ScheduleAttr schedule,
+                                  const TargetInfo &target) {
+  return getMailboxSlots(schedule) * kMailboxSlotBytes <=
+         target.getSharedBytesPerBlock(schedule.getOccupancy()) / 6;
+}
+
 static unsigned getSumRegisters(ScheduleAttr schedule) {
   return schedule.getRecords() * schedule.getRowGroups() * 4;
 }
@@ -62,13 +68,12 @@ ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule, RecordAttr record,
       record.getWords() * 4 * schedule.getWarpsK() * schedule.getTileRecords(),
       false);
 
-  // A small mailbox gets memory of its own, which saves a cluster barrier.
   int64_t room =
       target.getSharedBytesPerBlock(schedule.getOccupancy()) - kBarrierBytes;
   int64_t mailboxBytes = getMailboxSlots(schedule) * kMailboxSlotBytes;
   if (mailboxBytes > room)
     return {};
-  if (mailboxBytes <= room / 6)
+  if (hasRoomForMailbox(schedule, target))
     room -= mailboxBytes;
 
   // A block that takes several tiles copies ahead into the next.

@@ -26,6 +26,10 @@ unsigned getLanesPerQuad(ext::ScheduleAttr schedule);
 /// The slots that a block's mailbox needs; 0 if K is not divided.
 int64_t getMailboxSlots(ext::ScheduleAttr schedule);
 
+/// Whether the mailbox is small enough to get memory of its own, which saves a
+/// barrier over the cluster.
+bool hasRoomForMailbox(ext::ScheduleAttr schedule, const TargetInfo &target);
+
 /// The registers of each consumer thread and each producer thread.
 struct RegisterSplit {
   unsigned consumers;

@@ -3,20 +3,9 @@
 #ifndef QUANT_OPT_TARGET_SCHEDULES_H
 #define QUANT_OPT_TARGET_SCHEDULES_H
 
-#include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
-#include "quant-opt/Target/TargetInfo.h"
+#include "quant-opt/Target/CostModel.h"
 
 namespace quant_opt {
-
-/// A matmul, as far as its schedule depends on it.
-struct Problem {
-  /// May be dynamic.
-  int64_t rows;
-  int64_t depth;
-  int64_t columns;
-  ext::RecordAttr record;
-  mlir::FloatType input;
-};
 
 /// A schedule, for the row counts above the previous range's and up to
 /// `maxRows`. The last range has no limit.

@@ -93,15 +93,25 @@ static LogicalResult mapToBlocks(scf::ForallOp forall, FusedMatmulOp matmul) {
   int64_t split = schedule.getSplit(), blocks = schedule.getBlocks();
   // A mailbox is used once, so a block that has one takes a single tile.
   bool isPersistent = blocks != 0 && schedule.getParts() == 1;
-  Value grid = isPersistent ? Int::index(b, blocks)
-                            : (counts[0] * counts[1] * split).max(blocks);
+  // Where an SM has several places, blocks go to whichever is free, and an SM
+  // that gets two blocks of one kernel doubles its time. Measured on Hopper,
+  // they spread evenly if they come in pairs, fill the card and end together.
+  // So blocks that are left over repeat the work of others.
+  bool fills = blocks != 0 && schedule.getOccupancy() > 1;
+  int64_t cluster = fills && split == 1 && blocks % 2 == 0 ? 2 : split;
+  Int grid = counts[0] * counts[1] * split;
+  if (isPersistent)
+    grid = fills ? Int::index(b, blocks) : grid.min(blocks);
+  else if (fills)
+    grid = grid.max(blocks).ceilDiv(cluster) * cluster;
+
   Value one = Int::index(b, 1);
   auto launch = gpu::LaunchOp::create(
       b, grid, one, one,
       Int::index(b, int64_t{schedule.getWarps()} * kWarpSize), one, one,
       nullptr, nullptr, ValueRange(), TypeRange(), TypeRange(),
-      split > 1 ? Value(Int::index(b, split)) : nullptr,
-      split > 1 ? one : nullptr, split > 1 ? one : nullptr);
+      cluster > 1 ? Value(Int::index(b, cluster)) : nullptr,
+      cluster > 1 ? one : nullptr, cluster > 1 ? one : nullptr);
   // Upstream's builder leaves out a cluster's arguments.
   while (launch.getBody().getNumArguments() <
          launch.getNumConfigRegionAttributes())
@@ -113,13 +123,15 @@ static LogicalResult mapToBlocks(scf::ForallOp forall, FusedMatmulOp matmul) {
   b.setInsertionPoint(gpu::TerminatorOp::create(b));
   Int rowTiles = counts[0].toI32(), columnTiles = counts[1].toI32();
   Int tiles = rowTiles * columnTiles;
-  Int first = getBlock(b) / split;
-  Int rounds = isPersistent ? (tiles + (blocks - 1) - first) / blocks
-                            : (first < tiles).toI32();
-  auto loop = scf::ForOp::create(b, Int::i32(b, 0), rounds, Int::i32(b, 1));
-  b.setInsertionPointToStart(loop.getBody());
-  Int tile =
-      isPersistent ? first + Int(b, loop.getInductionVar()) * blocks : first;
+  Int tile = getBlock(b) / split;
+  if (isPersistent) {
+    Int rounds = (tiles.max(blocks) + (blocks - 1) - tile) / blocks;
+    auto loop = scf::ForOp::create(b, Int::i32(b, 0), rounds, Int::i32(b, 1));
+    b.setInsertionPointToStart(loop.getBody());
+    tile = tile + Int(b, loop.getInductionVar()) * blocks;
+  }
+  if (fills)
+    tile = tile % tiles.max(1);
 
   IRMapping mapping;
   for (auto [variable, index, step] :

@@ -144,7 +144,6 @@ static Replacement lowerGet(ImplicitLocOpBuilder &b, RingGetOp op,
 static Replacement lowerRelease(ImplicitLocOpBuilder &b, RingReleaseOp op,
                                 RingReleaseOp::Adaptor operands) {
   Slot slot = getSlot(b, op.getRing(), operands.getRing(), op.getStep());
-  // The election gathers the warp, so every lane's loads precede the arrival.
   Int arrives(b, elect(b));
   if (Value condition = op.getCondition())
     arrives = arrives & condition;

@@ -118,7 +118,12 @@ static void emitProducer(ImplicitLocOpBuilder &b, Block &block, Copy &copy,
   }
 }
 
-/// Holds the tile from just before its first use to just after its last.
+/// Holds the tile from just before its first use until it has been read.
+///
+/// An arrival at a barrier can overtake the warp's own loads, and so can the
+/// copy that it allows. A tile that lanes load is therefore released at the
+/// start of the next step, when their values have all been used; a proxy fence
+/// would do too, but costs 5% of the time.
 static void emitConsumer(ImplicitLocOpBuilder &b, Copy &copy, Value ring) {
   StageOp stage = copy.stage;
   SmallVector<Operation *> users =
@@ -132,10 +137,14 @@ static void emitConsumer(ImplicitLocOpBuilder &b, Copy &copy, Value ring) {
   });
   b.setInsertionPoint(stage);
   Value step = countSteps(b, copy.loops);
+  bool isLoaded = !llvm::all_of(users, llvm::IsaPred<WarpgroupMmaOp>);
+  if (isLoaded)
+    RingReleaseOp::create(b, ring, Int(b, step) - 1, Int(b, step).differs(0));
   b.setInsertionPoint(users.front());
   Value tile = RingGetOp::create(b, ring, step);
   b.setInsertionPointAfter(users.back());
-  RingReleaseOp::create(b, ring, step, /*condition=*/nullptr);
+  if (!isLoaded)
+    RingReleaseOp::create(b, ring, step, /*condition=*/nullptr);
   IRRewriter(b).replaceOp(stage, tile);
 }
 

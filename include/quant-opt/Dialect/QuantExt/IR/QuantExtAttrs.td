@@ -135,7 +135,8 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
     | `band` | Row tiles that run before the next column tile |
     | `weight_stages`, `input_stages` | Ring depths; 0 is as many as fit |
 
-    Blocks that divide K take one tile each, so for them `blocks` is a minimum.
+    Blocks that divide K take one tile each, so more than `blocks` may run. With
+    an occupancy of 1, no more run than there are tiles.
   }];
   let parameters = (ins EnumParameter<QuantExt_Family>:$family,
       "unsigned":$rows, "unsigned":$records, "unsigned":$warps_n,

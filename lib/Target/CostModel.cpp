@@ -1,0 +1,88 @@
+//===- CostModel.cpp - How long a schedule takes --------------------------===//
+
+// The constants are a least-squares fit to timings on Hopper. They only have to
+// rank schedules.
+
+#include "quant-opt/Target/CostModel.h"
+
+#include "quant-opt/Target/RecordLayout.h"
+#include "quant-opt/Target/Resources.h"
+
+#include <cmath>
+
+using namespace quant_opt;
+using namespace quant_opt::ext;
+
+static constexpr double kCyclesPerMicrosecond = 1800;
+/// From L2 into one SM.
+static constexpr double kSMBytesPerMicrosecond = 120e3;
+
+/// The cycles that an SM spends on one record, given enough warps.
+static double getRecordCycles(const Problem &problem, ScheduleAttr schedule) {
+  double rows = 8.0 * schedule.getRowGroups();
+  auto moreGroups = static_cast<double>(problem.record.getGroups() - 1);
+  // Decoding hides behind the tensor cores only in part.
+  if (schedule.getFamily() == Family::Tile)
+    return std::hypot(55 + 3 * moreGroups, 0.94 * rows);
+  if (schedule.getScaling() == Scaling::Fragment)
+    return 35 + 3 * moreGroups + 1.7 * rows;
+  // A warp's records share the sum of the input.
+  double decoding = hasUsefulSubnormals(problem.input) ? 22 : 29;
+  return decoding + (5 + 0.5 * rows) * moreGroups +
+         1.46 * rows * (1 + 1.0 / schedule.getRecords());
+}
+
+static double getStepTime(const Problem &problem, ScheduleAttr schedule) {
+  // Each quarter of an SM runs its own warps, and needs several to hide
+  // latency.
+  double warps = std::ceil(schedule.getWarps() / 4.0);
+  double cycles =
+      4 * warps *
+      (schedule.getRecords() * getRecordCycles(problem, schedule) + 9.5) *
+      (1 + 0.34 / (warps * warps));
+  int64_t bytes = schedule.getStepDepth() * schedule.getRows() * 2 +
+                  problem.record.getWords() * 4 * schedule.getWarpsK() *
+                      schedule.getTileRecords();
+  return std::max(cycles / kCyclesPerMicrosecond,
+                  static_cast<double>(bytes) / kSMBytesPerMicrosecond);
+}
+
+/// From a tile's last step to its last store.
+static double getFinishTime(ScheduleAttr schedule, const TargetInfo &target) {
+  int64_t results = schedule.getTileColumns() * 8 * schedule.getRowGroups();
+  double time = 7e-5 * static_cast<double>(results) / schedule.getSplit();
+  time += 3.3e-5 *
+          static_cast<double>(getMailboxSlots(schedule) * kMailboxSlotBytes);
+  if (schedule.getSplit() > 1)
+    time += 0.42;
+  if (!hasRoomForMailbox(schedule, target))
+    time += 0.55;
+  return time;
+}
+
+double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
+                               const TargetInfo &target) {
+  using llvm::divideCeilSigned;
+  int64_t split = schedule.getSplit();
+  int64_t tiles = divideCeilSigned(problem.rows, int64_t{schedule.getRows()}) *
+                  divideCeilSigned(problem.columns, schedule.getTileColumns());
+  // A cluster stays within one group of SMs, and groups come in even sizes.
+  int64_t usable =
+      split <= 2 ? target.multiprocessors : target.multiprocessors * 17 / 20;
+  auto rounds = static_cast<double>(
+      divideCeilSigned(tiles, std::max<int64_t>(usable / split, 1)));
+  int64_t steps =
+      divideCeilSigned(problem.depth, schedule.getStepDepth() * split);
+
+  double computing =
+      rounds * static_cast<double>(steps) * getStepTime(problem, schedule);
+  if (int64_t stages = schedule.getWeightStages(); steps > stages)
+    computing *= 1 + 0.19 / static_cast<double>(stages * stages);
+  int64_t bytes = 4 * mlir::ShapedType::getNumElements(problem.record.getShape(
+                          problem.depth, problem.columns)) +
+                  2 * problem.rows * (problem.depth + problem.columns);
+  double reading = static_cast<double>(bytes) / 4.4e6;
+  // Neither overlaps the other perfectly.
+  double loop = std::pow(std::pow(computing, 4) + std::pow(reading, 4), 0.25);
+  return 1.5 + loop + rounds * getFinishTime(schedule, target);
+}
