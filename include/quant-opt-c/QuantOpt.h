@@ -40,13 +40,17 @@ QuantOptError *quantOptParse(const char *ir, size_t size,
                              QuantOptProgram **program);
 void quantOptDestroyProgram(QuantOptProgram *program);
 
-/// The positions of the `count` arguments that feed nothing but `dequantize`.
+/// The positions of the `count` arguments that feed nothing but a weight's
+/// `dequantize`.
 const uint32_t *quantOptGetWeightArguments(const QuantOptProgram *program,
                                            size_t *count);
 
 /// Generates code for `device`; for a GPU, through the disk cache. The program
-/// may be destroyed afterwards.
+/// may be destroyed afterwards. `target` is null for the GPU's own code, or
+/// names an older chip, such as `sm_80`, whose code is to run there. The CPU
+/// ignores it.
 QuantOptError *quantOptCompile(const QuantOptProgram *program, int device,
+                               const char *target,
                                QuantOptExecutable **executable);
 
 /// Loads a function of what `quant-compile --emit=module` wrote onto a GPU.

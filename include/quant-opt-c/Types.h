@@ -31,7 +31,10 @@ typedef enum QuantOptElementType {
   QuantOptI16,
   QuantOptI32,
   QuantOptI64,
+  /// Also accepted where a function declares QuantOptI8.
   QuantOptU8,
+  QuantOptF8E4M3FN,
+  QuantOptF8E8M0FNU,
 } QuantOptElementType;
 
 /// Stands for the row count in the shape of a declared type.

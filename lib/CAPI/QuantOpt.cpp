@@ -101,13 +101,15 @@ const uint32_t *quantOptGetWeightArguments(const QuantOptProgram *program,
 }
 
 QuantOptError *quantOptCompile(const QuantOptProgram *program, int device,
+                               const char *target,
                                QuantOptExecutable **executable) {
   return guard([&] {
     *nonNull(executable, "executable") = nullptr;
     nonNull(program, "program");
     *executable = new QuantOptExecutable{
-        device == QUANT_OPT_CPU ? program->compileForCpu()
-                                : program->compileForGpu(Device(device))};
+        device == QUANT_OPT_CPU
+            ? program->compileForCpu()
+            : program->compileForGpu(Device(device), target ? target : "")};
   });
 }
 

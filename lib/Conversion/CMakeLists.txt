@@ -4,8 +4,11 @@ quant_opt_library(QuantOptConversion
   LinalgToGPU/LinalgToLaunch.cpp
   QuantExtToLinalg/Decompose.cpp
   QuantExtToLinalg/Elements.cpp
+  QuantExtToLinalg/Generics.cpp
+  QuantExtToLinalg/Repack.cpp
   QuantExtToQuantGPU/MapTilesToBlocks.cpp
   QuantExtToQuantGPU/MatmulToQuantGPU.cpp
+  QuantGPUToNVVM/Copies.cpp
   QuantGPUToNVVM/Fragments.cpp
   QuantGPUToNVVM/Mailboxes.cpp
   QuantGPUToNVVM/Patterns.cpp

@@ -21,7 +21,8 @@ LogicalResult quant_opt::lowerForGpu(ModuleOp module,
 }
 
 static FailureOr<SmallVector<Assembly>>
-assembleAll(ModuleOp module, ArrayRef<gpu::GPUModuleOp> sources) {
+assembleAll(ModuleOp module, ArrayRef<gpu::GPUModuleOp> sources,
+            StringRef chip) {
   FailureOr<std::string> ptxas =
       findPtxas(UnknownLoc::get(module.getContext()));
   if (failed(ptxas))
@@ -30,7 +31,7 @@ assembleAll(ModuleOp module, ArrayRef<gpu::GPUModuleOp> sources) {
   if (failed(failableParallelForEachN(
           module.getContext(), 0, sources.size(),
           [&](size_t i) -> LogicalResult {
-            FailureOr<Assembly> assembly = assemble(sources[i], *ptxas);
+            FailureOr<Assembly> assembly = assemble(sources[i], *ptxas, chip);
             if (failed(assembly))
               return failure();
             if (assembly->spilledBytes != 0 || assembly->serialized)
@@ -58,7 +59,8 @@ FailureOr<runtime::Module> quant_opt::compileForGpu(ModuleOp module,
     initializers.insert(
         function->getAttr(ext::QuantExtDialect::kInitializerAttr));
   runtime::Module result;
-  result.target = options.chip;
+  result.target =
+      options.assembleFor.empty() ? options.chip : options.assembleFor;
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!function.isPublic() ||
         initializers.contains(FlatSymbolRefAttr::get(function)))
@@ -69,7 +71,8 @@ FailureOr<runtime::Module> quant_opt::compileForGpu(ModuleOp module,
     result.functions.push_back(std::move(*plans));
   }
 
-  FailureOr<SmallVector<Assembly>> assemblies = assembleAll(module, sources);
+  FailureOr<SmallVector<Assembly>> assemblies =
+      assembleAll(module, sources, result.target);
   if (failed(assemblies))
     return failure();
   for (auto [source, assembly] : llvm::zip(sources, *assemblies))

@@ -68,14 +68,15 @@ static void buildKernelPipeline(OpPassManager &pm, const GpuOptions &options) {
   pm.addPass(createConvertMatmulToQuantGPUPass());
   pm.addPass(createConvertLinalgToLaunchPass());
   pm.addPass(kernel::createDistributePass());
+  pm.addPass(createCSEPass());
   pm.addPass(kernel::createExpandReducePass());
   pm.addPass(kernel::createSpecializeWarpsPass({options.chip}));
   pm.addPass(kernel::createOverlapMmaPass());
   pm.addPass(createLoopInvariantCodeMotionPass());
-  pm.addPass(kernel::createPlaceDependencyWaitPass());
+  pm.addPass(kernel::createPlaceDependencyWaitPass({options.chip}));
   pm.addPass(kernel::createPlanSharedMemoryPass({options.chip}));
   pm.addPass(createCSEPass());
-  pm.addPass(createConvertQuantGPUToNVVMPass());
+  pm.addPass(createConvertQuantGPUToNVVMPass({options.chip}));
 }
 
 static void buildLLVMPipeline(OpPassManager &pm) {

@@ -5,10 +5,10 @@
 #include "quant-opt/Cpu/Cpu.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 #include "quant-opt/Pipelines/CompileGpu.h"
+#include "quant-opt/Program/ChooseTarget.h"
 #include "quant-opt/Runtime/Cache.h"
 #include "quant-opt/Runtime/Error.h"
 #include "quant-opt/Runtime/GpuExecutable.h"
-#include "quant-opt/Target/TargetInfo.h"
 
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
@@ -47,9 +47,7 @@ Program::Program(std::string text, std::string sourceName, std::string function)
   withFunction([&](func::FuncOp op) {
     this->function = op.getName();
     for (BlockArgument argument : op.getArguments())
-      if (!argument.use_empty() &&
-          llvm::all_of(argument.getUsers(),
-                       llvm::IsaPred<ext::DequantizeOp, ext::RepackOp>))
+      if (ext::isWeightArgument(argument))
         weightArguments.push_back(argument.getArgNumber());
     return true;
   });
@@ -64,19 +62,10 @@ std::unique_ptr<runtime::Executable> Program::compileForCpu() const {
   return std::move(*executable);
 }
 
-bool Program::canTarget(const runtime::Device &device) {
-  MLIRContext context(MLIRContext::Threading::DISABLED);
-  ScopedDiagnosticHandler silence(&context, [](Diagnostic &) {});
-  OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-  return succeeded(lookupTarget(*module, device.getChip()));
-}
-
 std::unique_ptr<runtime::Executable>
-Program::compileForGpu(const runtime::Device &device) const {
-  GpuOptions options;
-  options.chip = device.getChip();
-  options.multiprocessors =
-      device.getAttribute(runtime::cuda::kDeviceMultiprocessors);
+Program::compileForGpu(const runtime::Device &device,
+                       const std::string &target) const {
+  GpuOptions options = chooseTarget(device, target);
   auto compile = [&] {
     FailureOr<runtime::Module> module;
     withFunction([&](func::FuncOp op) {
@@ -86,9 +75,10 @@ Program::compileForGpu(const runtime::Device &device) const {
     });
     return std::move(*module);
   };
-  runtime::Module module = runtime::loadOrCompile(
-      {text, function, options.chip, std::to_string(options.multiprocessors)},
-      compile);
+  runtime::Module module =
+      runtime::loadOrCompile({text, function, options.chip, options.assembleFor,
+                              std::to_string(options.multiprocessors)},
+                             compile);
   return runtime::loadOnGpu(module, function, device);
 }
 

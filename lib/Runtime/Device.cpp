@@ -56,6 +56,11 @@ std::string Device::getName() const {
   return name.data();
 }
 
+int Device::getCapability() const {
+  return 10 * getAttribute(cuda::kDeviceMajor) +
+         getAttribute(cuda::kDeviceMinor);
+}
+
 std::string Device::getChip() const {
   int major = getAttribute(cuda::kDeviceMajor);
   return getBaseChip(major, getAttribute(cuda::kDeviceMinor)) +

@@ -31,7 +31,10 @@ void checkTensor(const char *role, size_t index, const QuantOptTensor &tensor,
   if (isLeftOut(tensor) || (type.rank != 0 && !type.shape))
     throw error(getView(expected), ", got nothing");
   std::span shape(type.shape, type.rank);
-  if (type.element != getView(expected).element ||
+  // MLIR's i8 has no sign.
+  bool areBytes =
+      expected.element == ElementType::I8 && type.element == QuantOptU8;
+  if ((type.element != getView(expected).element && !areBytes) ||
       !std::ranges::equal(expected.shape, shape, [](int64_t want, int64_t got) {
         return want == kRows || want == got;
       }))

@@ -15,7 +15,7 @@ struct ElementFacts {
   size_t bytes;
 };
 
-constexpr std::array<ElementFacts, 9> kElements = {{
+constexpr std::array<ElementFacts, 11> kElements = {{
     {ElementType::F16, QuantOptF16, "f16", 2},
     {ElementType::BF16, QuantOptBF16, "bf16", 2},
     {ElementType::F32, QuantOptF32, "f32", 4},
@@ -25,6 +25,8 @@ constexpr std::array<ElementFacts, 9> kElements = {{
     {ElementType::I32, QuantOptI32, "i32", 4},
     {ElementType::I64, QuantOptI64, "i64", 8},
     {ElementType::U8, QuantOptU8, "ui8", 1},
+    {ElementType::F8E4M3FN, QuantOptF8E4M3FN, "f8E4M3FN", 1},
+    {ElementType::F8E8M0FNU, QuantOptF8E8M0FNU, "f8E8M0FNU", 1},
 }};
 
 static_assert(kRows == QUANT_OPT_ROWS);

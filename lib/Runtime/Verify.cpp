@@ -21,7 +21,7 @@ void verifyIndex(const char *what, size_t index, size_t count) {
 
 void verifyElement(ElementType element) {
   verifyIndex("an element type", static_cast<size_t>(element),
-              static_cast<size_t>(ElementType::U8) + 1);
+              static_cast<size_t>(ElementType::F8E8M0FNU) + 1);
 }
 
 void verifyTypes(const std::vector<TensorType> &types) {

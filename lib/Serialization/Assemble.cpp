@@ -65,7 +65,7 @@ static unsigned findNumber(StringRef log, StringRef pattern) {
 }
 
 FailureOr<Assembly> quant_opt::assemble(gpu::GPUModuleOp module,
-                                        StringRef ptxas) {
+                                        StringRef ptxas, StringRef chip) {
   FailureOr<std::string> ptx = translateToPtx(module);
   if (failed(ptx))
     return failure();
@@ -90,9 +90,7 @@ FailureOr<Assembly> quant_opt::assemble(gpu::GPUModuleOp module,
 
   std::string message;
   int status = sys::ExecuteAndWait(
-      ptxas,
-      {ptxas, "--verbose", "--gpu-name", getTarget(module)->getChip(), input,
-       "-o", output},
+      ptxas, {ptxas, "--verbose", "--gpu-name", chip, input, "-o", output},
       /*Env=*/std::nullopt, {std::nullopt, logPath, logPath},
       /*SecondsToWait=*/0, /*MemoryLimit=*/0, &message);
   auto logFile = llvm::MemoryBuffer::getFile(logPath);

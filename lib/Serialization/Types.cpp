@@ -35,7 +35,9 @@ FailureOr<runtime::TensorType> quant_opt::translateType(Type type,
       {b.getI16Type(), ElementType::I16},
       {b.getI32Type(), ElementType::I32},
       {b.getI64Type(), ElementType::I64},
-      {b.getIntegerType(8, /*isSigned=*/false), ElementType::U8}};
+      {b.getIntegerType(8, /*isSigned=*/false), ElementType::U8},
+      {b.getType<Float8E4M3FNType>(), ElementType::F8E4M3FN},
+      {b.getType<Float8E8M0FNUType>(), ElementType::F8E8M0FNU}};
   for (auto [candidate, element] : known) {
     result.element = element;
     if (candidate == shaped.getElementType())

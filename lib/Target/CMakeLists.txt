@@ -1,4 +1,5 @@
 quant_opt_library(QuantOptTarget
+  CodeField.cpp
   CostModel.cpp
   RecordLayout.cpp
   Resources.cpp

@@ -5,6 +5,7 @@
 
 #include "quant-opt/Target/CostModel.h"
 
+#include "quant-opt/Target/CodeField.h"
 #include "quant-opt/Target/RecordLayout.h"
 #include "quant-opt/Target/Resources.h"
 
@@ -17,19 +18,49 @@ static constexpr double kCyclesPerMicrosecond = 1800;
 /// From L2 into one SM.
 static constexpr double kSMBytesPerMicrosecond = 120e3;
 
+/// About how many instructions a warp needs to decode one record.
+static double countDecoding(const Problem &problem, ScheduleAttr schedule) {
+  RecordAttr record = problem.record;
+  bool isInteger = record.getCode().isInteger();
+  bool isHalf = canMultiplyBare(problem.input);
+  double perRegister = 3.75;
+  if (isInteger && record.getBits() == 8)
+    perRegister = isHalf ? 1.5 : 3.5;
+  else if (isInteger)
+    perRegister = isHalf ? 1.25 : 1.75;
+
+  double perGroup = record.getScaleBits() == 8 ? 6 : 0;
+  if (schedule.getScaling() == Scaling::Sum) {
+    perRegister += isInteger || isHalf ? 0 : 1;
+    double sums = schedule.getRows() == 1 ? 2 : 4 * schedule.getRowGroups();
+    perGroup += isInteger ? 8 + 2 * sums : 4 + sums;
+  } else {
+    bool hasFloatZeros = record.getZeroBits() > 8;
+    bool hasTwoFactors =
+        record.getScaleBits() == 32 ||
+        mlir::isa_and_present<mlir::Float8E8M0FNUType>(record.getScale());
+    perRegister += llvm::count(std::array{isInteger, hasFloatZeros,
+                                          hasTwoFactors, !!record.getScale()},
+                               true);
+    perGroup += hasFloatZeros ? 20 : 5;
+  }
+  return kRecordRegisters * perRegister +
+         static_cast<double>(record.getGroups()) * perGroup;
+}
+
 /// The cycles that an SM spends on one record, given enough warps.
 static double getRecordCycles(const Problem &problem, ScheduleAttr schedule) {
   double rows = 8.0 * schedule.getRowGroups();
-  auto moreGroups = static_cast<double>(problem.record.getGroups() - 1);
+  double decoding = countDecoding(problem, schedule) / 4;
   // Decoding hides behind the tensor cores only in part.
   if (schedule.getFamily() == Family::Tile)
-    return std::hypot(55 + 3 * moreGroups, 0.94 * rows);
-  if (schedule.getScaling() == Scaling::Fragment)
-    return 35 + 3 * moreGroups + 1.7 * rows;
-  // A warp's records share the sum of the input.
-  double decoding = hasUsefulSubnormals(problem.input) ? 22 : 29;
-  return decoding + (5 + 0.5 * rows) * moreGroups +
-         1.46 * rows * (1 + 1.0 / schedule.getRecords());
+    return std::hypot(17 + 1.4 * decoding, 0.94 * rows);
+  // A warp's records share the input's fragments, and their sum.
+  double shared = 1.0 / schedule.getRecords();
+  if (schedule.getScaling() == Scaling::Sum &&
+      problem.record.getCode().isInteger())
+    return 8 + decoding + 1.46 * rows * (1 + shared);
+  return 8 + decoding + rows * (1.4 + 0.4 * shared);
 }
 
 static double getStepTime(const Problem &problem, ScheduleAttr schedule) {

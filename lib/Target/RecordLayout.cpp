@@ -2,60 +2,111 @@
 
 #include "quant-opt/Target/RecordLayout.h"
 
-#include <cmath>
+#include <numeric>
 
 using namespace mlir;
 using namespace quant_opt;
+using ext::RecordAttr;
 
 namespace {
-enum class Axis : uint8_t { K, Column };
-
-/// Consecutive bits of a code's number, and the bits of k or the column that
-/// they are.
+/// Consecutive bits of a place in the registers, and the bits of a place in the
+/// weight that they are.
 struct Field {
+  Int RegisterIndex::*from;
+  int64_t fromBit;
+  Int WeightIndex::*to;
+  int64_t toBit;
   int64_t width;
-  Axis axis;
-  int64_t firstBit;
 };
 } // namespace
 
-// From the lowest bit of a code's number. One word is one lane's share of a
-// 16x16 fragment, and a lane loads four words at once:
-//
-//   | 64 of K | lane g | lane t | word | half of word | register |
-//   |   10    |  9..7  |  6..5  | 4..3 |      2       |   1..0   |
-//
-// The tensor core gives a lane its rows g and g + 8. Those are neighbouring
-// columns here, so results leave in pairs without a transposition.
-static constexpr Field kFields[] = {{1, Axis::Column, 0}, {1, Axis::K, 3},
-                                    {1, Axis::K, 0},      {2, Axis::K, 4},
-                                    {2, Axis::K, 1},      {3, Axis::Column, 1},
-                                    {1, Axis::K, 6}};
+// The tensor core gives lane 4g + t its rows g and g + 8. Those are
+// neighbouring columns here, so results leave in pairs without a transposition.
+static constexpr Field kFields[] = {
+    {&RegisterIndex::half, 0, &WeightIndex::k, 0, 1},
+    {&RegisterIndex::lane, 0, &WeightIndex::k, 1, 2},
+    {&RegisterIndex::number, 1, &WeightIndex::k, 3, 4},
+    {&RegisterIndex::number, 0, &WeightIndex::column, 0, 1},
+    {&RegisterIndex::lane, 2, &WeightIndex::column, 1, 3}};
 
 static Int moveBits(Int value, int64_t from, int64_t width, int64_t to) {
   return ((value >> from) & ((1 << width) - 1)) << to;
 }
 
-WeightIndex quant_opt::getWeightIndex(Int codeNumber) {
-  WeightIndex index = {codeNumber & 0, codeNumber & 0};
-  int64_t bit = 0;
-  for (Field field : kFields) {
-    Int &target = field.axis == Axis::K ? index.k : index.column;
-    target = target | moveBits(codeNumber, bit, field.width, field.firstBit);
-    bit += field.width;
-  }
-  return index;
+WeightIndex quant_opt::getWeightIndex(RegisterIndex index) {
+  WeightIndex result = {index.lane & 0, index.lane & 0};
+  for (Field f : kFields)
+    result.*f.to =
+        result.*f.to | moveBits(index.*f.from, f.fromBit, f.width, f.toBit);
+  return result;
 }
 
-Int quant_opt::getCodeNumber(WeightIndex index) {
-  Int number = index.k & 0;
-  int64_t bit = 0;
-  for (Field field : kFields) {
-    Int source = field.axis == Axis::K ? index.k : index.column;
-    number = number | moveBits(source, field.firstBit, field.width, bit);
-    bit += field.width;
+RegisterIndex quant_opt::getRegisterIndex(WeightIndex index) {
+  RegisterIndex result = {index.k & 0, index.k & 0, index.k & 0};
+  for (Field f : kFields)
+    result.*f.from =
+        result.*f.from | moveBits(index.*f.to, f.toBit, f.width, f.fromBit);
+  return result;
+}
+
+int64_t quant_opt::getLaneWords(RecordAttr record) {
+  return kRecordRegisters * record.getBits() / 16;
+}
+
+int64_t quant_opt::getRunWords(RecordAttr record) {
+  return std::gcd(getLaneWords(record), 4);
+}
+
+// The lanes' runs lie side by side, so a warp's load is contiguous.
+Int quant_opt::getRecordWord(RecordAttr record, LaneWord index) {
+  int64_t run = getRunWords(record);
+  return (index.word / run * 32 + index.lane) * run + index.word % run;
+}
+
+LaneWord quant_opt::getLaneWord(RecordAttr record, Int recordWord) {
+  int64_t run = getRunWords(record);
+  return {recordWord / run % 32,
+          recordWord / (run * 32) * run + recordWord % run};
+}
+
+// Each half of a word holds as many whole codes as fit, of consecutive
+// registers. With 3 bits that leaves the top one, and the top bits of three
+// words hold one more register:
+//
+//   word 0: | r30 bit 0 | r4 | r3 | r2 | r1 | r0 |
+//   word 1: | r30 bit 1 | r9 | r8 | r7 | r6 | r5 |  ...
+Int quant_opt::packWord(RecordAttr record, Int word,
+                        function_ref<Int(Int, int64_t)> getCode) {
+  int64_t bits = record.getBits(), whole = 16 / bits;
+  Int packed = (word & 0).toI32();
+  for (int64_t half = 0; half < 2; ++half) {
+    for (int64_t i = 0; i < whole; ++i)
+      packed = packed | getCode(word * whole + i, half)
+                            << (16 * half + i * bits);
+    if (whole * bits == 16)
+      continue;
+    Int code = getCode(word / bits + whole * getLaneWords(record), half);
+    packed = packed | ((code >> (word % bits).toI32()) & 1) << (16 * half + 15);
   }
-  return number;
+  return packed;
+}
+
+RegisterCodes quant_opt::findRegister(RecordAttr record, Int number,
+                                      function_ref<Int(Int)> getWord) {
+  int64_t bits = record.getBits(), whole = 16 / bits;
+  int64_t firstSplit = whole * getLaneWords(record);
+  if (firstSplit == kRecordRegisters)
+    return {getWord(number / whole), (number % whole * bits).toI32()};
+
+  Int isWhole = number < firstSplit;
+  Int word = getWord(number.min(firstSplit - 1) / whole);
+  Int joined = word & 0;
+  for (int64_t bit = 0; bit < bits; ++bit) {
+    Int part = getWord((number.max(firstSplit) - firstSplit) * bits + bit);
+    joined = joined | ((part >> (15 - bit)) & (0x10001 << bit));
+  }
+  Int shift = (number % whole * bits).toI32();
+  return {isWhole.select(word, joined), isWhole.select(shift, shift & 0)};
 }
 
 WeightIndex quant_opt::getScaleIndex(ext::RecordAttr record, Int scaleNumber) {
@@ -68,31 +119,4 @@ Int quant_opt::getScaleNumber(ext::RecordAttr record, WeightIndex index) {
   Int pair =
       index.column / 2 * record.getGroups() + index.k / record.getGroup();
   return pair * 2 + index.column % 2;
-}
-
-bool quant_opt::hasUsefulSubnormals(FloatType type) { return type.isF16(); }
-
-CodeField quant_opt::getCodeField(ext::RecordAttr record, FloatType type,
-                                  unsigned fragmentRegister, bool subnormal) {
-  const llvm::fltSemantics &semantics = type.getFloatSemantics();
-  unsigned bits = record.getBits();
-  unsigned mantissa = APFloat::semanticsPrecision(semantics) - 1;
-  // One shift serves as many registers as the mantissa holds codes.
-  unsigned position = fragmentRegister % (mantissa / bits) * bits;
-  CodeField field = {};
-  field.shift = fragmentRegister * bits - position;
-  field.mask = ((1U << bits) - 1) << position;
-
-  // The code's lowest bit is worth 2^-below of the implicit one.
-  int below = static_cast<int>(mantissa - position);
-  if (subnormal) {
-    field.unit =
-        std::ldexp(1.0, APFloat::semanticsMinExponent(semantics) - below);
-    return field;
-  }
-  field.unit = 1;
-  field.bias = std::ldexp(1.0, below);
-  field.exponent = (APFloat::semanticsMaxExponent(semantics) + below)
-                   << mantissa;
-  return field;
 }

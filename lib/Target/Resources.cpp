@@ -2,6 +2,8 @@
 
 #include "quant-opt/Target/Resources.h"
 
+#include "quant-opt/Target/RecordLayout.h"
+
 using namespace quant_opt;
 using namespace quant_opt::ext;
 
@@ -49,7 +51,17 @@ RegisterSplit quant_opt::splitRegisters(ScheduleAttr schedule,
 unsigned quant_opt::estimateRegisters(ScheduleAttr schedule,
                                       RecordAttr record) {
   unsigned sums = getSumRegisters(schedule);
-  unsigned loaded = schedule.getRecords() * (8 + 2 * record.getGroups());
+  auto countWords = [&](unsigned bits) {
+    return llvm::divideCeil(record.getGroups() * 2 * bits, 32);
+  };
+  unsigned loaded = schedule.getRecords() *
+                    (getLaneWords(record) + countWords(record.getScaleBits()) +
+                     countWords(record.getZeroBits()));
+  // What a group's scales and zero points become takes more than they do.
+  if (record.getScaleBits() > 16 || record.getZeroBits() > 8 ||
+      record.getGroups() > 1)
+    loaded +=
+        schedule.getFamily() == Family::Tile ? 8 : 4 * schedule.getRecords();
   if (schedule.getFamily() == Family::Tile)
     return sums + loaded + 48;
   if (schedule.getScaling() == Scaling::Sum)

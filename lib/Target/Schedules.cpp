@@ -28,7 +28,8 @@ public:
       : problem(problem), target(target) {}
 
   /// Tries every arrangement of warps and blocks.
-  void addAll(Family family, unsigned rows, Scaling scaling);
+  void addAll(Family family, unsigned rows, Scaling scaling,
+              unsigned occupancy);
 
   ScheduleAttr best;
   double bestTime = std::numeric_limits<double>::infinity();
@@ -54,24 +55,27 @@ void Search::add(ScheduleAttr schedule) {
   }
 }
 
-void Search::addAll(Family family, unsigned rows, Scaling scaling) {
-  bool isStream = family == Family::Stream;
-  unsigned unit = isStream ? 1 : kWarpgroupWarps;
+void Search::addAll(Family family, unsigned rows, Scaling scaling,
+                    unsigned occupancy) {
+  unsigned unit = family == Family::Stream ? 1 : kWarpgroupWarps;
   unsigned band = problem.rows > rows ? 4 : 1;
+  unsigned maxRecords =
+      family == Family::Stream && (rows == 1 || occupancy == 1) ? 4 : 2;
+  // Larger clusters do not spread evenly over SMs that have two places.
+  unsigned maxSplit = occupancy > 1 ? 2 : 8;
   int64_t chunks = llvm::divideCeilSigned(problem.depth, RecordAttr::kDepth);
   for (unsigned split : {1, 2, 3, 4, 6, 8}) {
-    // Larger clusters do not spread evenly over SMs that have two places.
-    if (isStream && split > 2)
+    if (split > (target.hasClusters ? maxSplit : 1))
       break;
     unsigned blocks = split <= 2 ? target.multiprocessors / split * split : 0;
-    for (unsigned records = 1; records <= (rows == 1 ? 4 : 2); ++records)
+    for (unsigned records = 1; records <= maxRecords; ++records)
       for (unsigned warpsN = unit; warpsN <= kMaxWarps; warpsN += unit)
         for (unsigned warpsK = 1;
              warpsN * warpsK <= kMaxWarps && int64_t{warpsK} * split <= chunks;
              ++warpsK)
           add(ScheduleAttr::get(problem.record.getContext(), family, rows,
                                 records, warpsN, warpsK, split, scaling,
-                                isStream ? 2 : 1, blocks, band, 0, 0));
+                                occupancy, blocks, band, 0, 0));
   }
 }
 
@@ -82,11 +86,13 @@ static ScheduleAttr choose(const Problem &problem, const TargetInfo &target) {
     auto rows = static_cast<unsigned>(
         problem.rows <= 1 ? 1 : llvm::alignTo(problem.rows, 8));
     for (Scaling scaling : {Scaling::Sum, Scaling::Fragment})
-      search.addAll(Family::Stream, rows, scaling);
+      search.addAll(Family::Stream, rows, scaling,
+                    target.hasDependentLaunch ? 2 : 1);
     return search.best;
   }
   for (unsigned rows : kTileRows) {
-    search.addAll(Family::Tile, rows, Scaling::Fragment);
+    search.addAll(target.hasWarpgroupMma ? Family::Tile : Family::Stream, rows,
+                  Scaling::Fragment, /*occupancy=*/1);
     if (rows >= problem.rows)
       break;
   }

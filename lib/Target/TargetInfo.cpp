@@ -5,15 +5,41 @@
 using namespace mlir;
 using namespace quant_opt;
 
+static constexpr TargetInfo ampere(StringLiteral chip, unsigned multiprocessors,
+                                   int64_t sharedKiB, double terabytes,
+                                   double teraflops) {
+  return {.chip = chip,
+          .ptx = "+ptx80",
+          .multiprocessors = multiprocessors,
+          .hasBulkCopies = false,
+          .hasClusters = false,
+          .hasDependentLaunch = false,
+          .hasWarpgroupMma = false,
+          .sharedBytes = sharedKiB * 1024,
+          .reservedSharedBytes = 1024,
+          .registers = 64 * 1024,
+          .bytesPerMicrosecond = terabytes * 1e6,
+          .flopsPerMicrosecond = teraflops * 1e6};
+}
+
+/// Adds what Hopper brought, and its successors kept.
+static constexpr TargetInfo modern(TargetInfo target, StringLiteral ptx,
+                                   bool hasWarpgroupMma) {
+  target.ptx = ptx;
+  target.hasBulkCopies = target.hasClusters = target.hasDependentLaunch = true;
+  target.hasWarpgroupMma = hasWarpgroupMma;
+  return target;
+}
+
+// The cards are the A100, RTX 3090, RTX 4090, H100, B200 and RTX 5090. Only the
+// H100's rates are measured; the others are nominal, with sums in f32.
 static constexpr TargetInfo kTargets[] = {
-    {.chip = "sm_90a",
-     .ptx = "+ptx86",
-     .multiprocessors = 132,
-     .sharedBytes = 228 * 1024L,
-     .reservedSharedBytes = 1024,
-     .registers = 64 * 1024,
-     .bytesPerMicrosecond = 3.16e6,
-     .flopsPerMicrosecond = 720e6},
+    ampere("sm_80", 108, 164, 2.0, 312),
+    ampere("sm_86", 82, 100, 0.94, 71),
+    ampere("sm_89", 128, 100, 1.0, 165),
+    modern(ampere("sm_90a", 132, 228, 3.16, 720), "+ptx86", true),
+    modern(ampere("sm_100a", 148, 228, 8.0, 2250), "+ptx88", false),
+    modern(ampere("sm_120a", 170, 100, 1.8, 210), "+ptx88", false),
 };
 
 unsigned TargetInfo::getRegistersPerThread(unsigned warps) const {

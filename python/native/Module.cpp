@@ -44,10 +44,12 @@ public:
     return {positions, positions + count};
   }
 
-  std::shared_ptr<QuantOptExecutable> compile(int device) const {
+  std::shared_ptr<QuantOptExecutable>
+  compile(int device, const std::optional<std::string> &target) const {
     nb::gil_scoped_release release;
     QuantOptExecutable *executable = nullptr;
-    check(quantOptCompile(program.get(), device, &executable));
+    check(quantOptCompile(program.get(), device,
+                          target ? target->c_str() : nullptr, &executable));
     return {executable, quantOptDestroyExecutable};
   }
 
@@ -58,10 +60,12 @@ private:
 /// A program on one device, with or without its weights.
 class DeviceFunction {
 public:
-  DeviceFunction(const Program &program, const nb::object &device)
+  DeviceFunction(const Program &program, const nb::object &device,
+                 const std::optional<std::string> &target)
       : torch(device), executable(program.compile(
                            nb::cast<std::optional<int>>(device.attr("index"))
-                               .value_or(QUANT_OPT_CPU))),
+                               .value_or(QUANT_OPT_CPU),
+                           target)),
         weightPositions(program.getWeightArguments()),
         kept(quantOptCountArguments(executable.get())) {
     for (uint32_t i = 0; i < kept.size(); ++i)
@@ -194,7 +198,9 @@ NB_MODULE(_native, module) {
       .def_prop_ro("weight_arguments", &Program::getWeightArguments);
 
   nb::class_<DeviceFunction>(module, "DeviceFunction")
-      .def(nb::init<const Program &, const nb::object &>())
+      .def(nb::init<const Program &, const nb::object &,
+                    const std::optional<std::string> &>(),
+           nb::arg("program"), nb::arg("device"), nb::arg("target").none())
       .def("__call__", &DeviceFunction::call)
       .def("bind", &DeviceFunction::bind);
 }

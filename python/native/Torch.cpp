@@ -31,9 +31,10 @@ Torch::Torch(nb::object device)
   emptyStrided = torch.attr("empty_strided");
   if (!deviceIndex.is_none())
     currentStream = torch.attr("_C").attr("_cuda_getCurrentRawStream");
-  constexpr std::array kNames = {"float16", "bfloat16", "float32",
-                                 "float64", "int8",     "int16",
-                                 "int32",   "int64",    "uint8"};
+  constexpr std::array kNames = {"float16",       "bfloat16",      "float32",
+                                 "float64",       "int8",          "int16",
+                                 "int32",         "int64",         "uint8",
+                                 "float8_e4m3fn", "float8_e8m0fnu"};
   for (size_t i = 0; i < dtypes.size(); ++i)
     dtypes[i] = torch.attr(kNames[i]);
 }
@@ -55,9 +56,12 @@ Tensor Torch::read(nb::handle tensor, size_t index,
         describe("a", nb::str("torch.Tensor"), nb::inst_name(tensor)).c_str());
   if (nb::object actual = tensor.attr(deviceName); !actual.equal(device))
     throw nb::value_error(describe("a tensor on", device, actual).c_str());
-  if (nb::object actual = tensor.attr(dtypeName); !actual.is(dtypes[element]))
+  nb::object dtype = tensor.attr(dtypeName);
+  if (element == QuantOptI8 && dtype.is(dtypes[QuantOptU8]))
+    element = QuantOptU8;
+  if (!dtype.is(dtypes[element]))
     throw nb::value_error(
-        describe("a tensor of", dtypes[element], actual).c_str());
+        describe("a tensor of", dtypes[element], dtype).c_str());
 
   Tensor result{nb::borrow(tensor), getData(tensor), element, {}};
   auto shape = nb::borrow<nb::tuple>(tensor.attr(shapeName));

@@ -33,7 +33,8 @@ public:
   explicit Torch(nb::object device);
 
   /// Argument `index` as contiguous and aligned memory, copied if need be.
-  /// Throws unless it is a tensor of `element` on this device.
+  /// Throws unless it is a tensor of `element` on this device; uint8 passes for
+  /// int8.
   Tensor read(nb::handle tensor, size_t index,
               QuantOptElementType element) const;
 
@@ -51,7 +52,7 @@ private:
   nb::object emptyStrided;
   nb::object emptyKeywords;
   nb::object currentStream;
-  std::array<nb::object, QuantOptU8 + 1> dtypes;
+  std::array<nb::object, QuantOptF8E8M0FNU + 1> dtypes;
   nb::object deviceName, dtypeName, shapeName, dataName, contiguousName;
 };
 

@@ -3,8 +3,10 @@
 from .awq import awq_weight
 from .checkpoint import load_linears
 from .compiler import CompiledFunction, CompileError, compile
+from .floats import fp8_weight, mxfp4_weight, nvfp4_weight
 from .gptq import gptq_weight
 from .linear import Linear
+from .signed import int8_weight, packed_weight
 from .validation import CheckpointError
 from .weight import QuantizedWeight
 
@@ -16,6 +18,11 @@ __all__ = [
     "QuantizedWeight",
     "awq_weight",
     "compile",
+    "fp8_weight",
     "gptq_weight",
+    "int8_weight",
     "load_linears",
+    "mxfp4_weight",
+    "nvfp4_weight",
+    "packed_weight",
 ]

@@ -1,11 +1,9 @@
 """Imports AWQ layers."""
 
-from collections.abc import Callable
-
 import torch
 
 from .config import Config
-from .validation import FLOATS, LayerTensors, TensorError, check_tensor, group_rows
+from .validation import FLOATS, LayerTensors, Reader, TensorError, check_tensor, group_rows
 from .weight import Format, Packing, QuantizedWeight, ceil_div
 
 _BITS = 4
@@ -56,7 +54,7 @@ def awq_gemv_weight(
 _VERSIONS = {"gemm": awq_weight, "gemv": awq_gemv_weight}
 
 
-def awq_reader(config: Config) -> Callable[[str, LayerTensors], QuantizedWeight]:
+def awq_reader(config: Config) -> Reader:
     config.choice("bits", "w_bit", among=[_BITS])
     if config.get("backend", kind=str, default="").lower() == "llm-awq":
         raise config.error("backend", "a backend with AutoAWQ's layout")

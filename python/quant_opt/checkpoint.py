@@ -10,11 +10,14 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from .awq import awq_reader
+from .compressed import compressed_reader
 from .config import Config, read_config, read_json
+from .fp8 import fp8_reader
 from .gptq import gptq_reader
+from .hqq import hqq_reader
 from .linear import Linear
-from .validation import CheckpointError, LayerTensors, TensorError
-from .weight import QuantizedWeight
+from .modelopt import modelopt_reader
+from .validation import CheckpointError, LayerTensors, Reader, TensorError
 
 
 @dataclass(frozen=True)
@@ -23,18 +26,29 @@ class Importer:
 
     markers: tuple[str, ...]
     """A module with any of these tensors is quantized. That covers heads and skipped modules."""
-    reader: Callable[[Config], Callable[[str, LayerTensors], QuantizedWeight]]
-    """Checks the settings, and returns what makes a weight of a module's name and tensors."""
+    reader: Callable[[Config], Reader]
+    """Checks the settings."""
+
+    def is_quantized(self, tensors: LayerTensors) -> bool:
+        has_codes = "weight" in tensors and tensors["weight"].element_size() == 1
+        return has_codes or any(marker in tensors for marker in self.markers)
 
 
 IMPORTERS = {
     "gptq": Importer(("qweight", "qzeros"), gptq_reader),
     "awq": Importer(("qweight", "qzeros"), awq_reader),
+    "compressed-tensors": Importer(("weight_scale", "weight_packed"), compressed_reader),
+    "modelopt": Importer(("weight_scale", "weight_scale_2"), modelopt_reader),
+    "fp8": Importer(("weight_scale_inv", "weight_scale"), fp8_reader),
+    "hqq": Importer(("W_q",), hqq_reader),
 }
 
 
 def load_linears(checkpoint_dir: str | os.PathLike[str]) -> dict[str, Linear]:
     """Loads a checkpoint's quantized layers on the CPU, by module name.
+
+    It reads GPTQ, AWQ, HQQ, compressed-tensors, Model Optimizer's NVFP4 and FP8. Activations
+    stay in 16 bits even if the checkpoint quantizes them: its input scales are not applied.
 
     Raises `CheckpointError`, which names the file, key or tensor, for a checkpoint that is
     damaged or that cannot be run.
@@ -43,14 +57,16 @@ def load_linears(checkpoint_dir: str | os.PathLike[str]) -> dict[str, Linear]:
     if not folder.is_dir():
         raise CheckpointError(f"{folder}: no such folder")
     config = read_config(folder)
+    modules = _read_modules(folder)
+    _refuse_stacked_experts(modules)
     importer = IMPORTERS[config.choice("quant_method", among=IMPORTERS)]
     if config.has("rotation"):
         raise config.error("rotation", "null, as rotated layers are not supported")
     read = importer.reader(config)
 
     layers = {}
-    for module, tensors in _read_modules(folder).items():
-        if any(marker in tensors for marker in importer.markers):
+    for module, tensors in modules.items():
+        if importer.is_quantized(tensors):
             try:
                 layers[module] = Linear(read(module, tensors), tensors.get("bias"))
             except TensorError as error:
@@ -58,6 +74,17 @@ def load_linears(checkpoint_dir: str | os.PathLike[str]) -> dict[str, Linear]:
     if not layers:
         raise CheckpointError(f"{folder}: expected tensors named {importer.markers[0]}, got none")
     return layers
+
+
+def _refuse_stacked_experts(modules: dict[str, LayerTensors]) -> None:
+    """These are a module's own tensors, such as `experts.down_proj_blocks`, not layers."""
+    for module, tensors in modules.items():
+        for name, tensor in sorted(tensors.items()):
+            if "_proj" in name and tensor.dim() > 2 and tensor.element_size() == 1:
+                raise CheckpointError(
+                    f"{module}.{name}: expected one layer's matrix, got shape "
+                    f"{list(tensor.shape)}; stacked experts are not supported"
+                )
 
 
 def _shards(folder: Path) -> list[Path]:

@@ -17,14 +17,15 @@ class CompiledFunction:
 
     Arguments are tensors on one device, the CPU or a CUDA GPU. They are never modified, and
     gradients do not flow through a call. A wrong device, type or shape raises `ValueError`,
-    which names the argument by its position in the IR.
+    which names the argument by its position in the IR. An `i8` argument takes int8 or uint8.
     """
 
     weight_arguments: tuple[int, ...]
-    """The positions of the arguments that feed nothing but a `dequantize`."""
+    """The positions of the arguments that feed nothing but a weight's `dequantize`."""
 
-    def __init__(self, ir: str, function: str | None = None) -> None:
-        self._source = (ir, function)
+    def __init__(self, ir: str, function: str | None = None, target: str | None = None) -> None:
+        self._source = (ir, function, target)
+        self._target = target
         self._program = Program(ir, function)
         self._loaded: dict[torch.device, DeviceFunction] = {}
         self._lock = threading.Lock()
@@ -58,7 +59,7 @@ class CompiledFunction:
                 raise ValueError(f"expected tensors on cpu or cuda, got {device}")
             with self._lock:
                 if device not in self._loaded:
-                    self._loaded[device] = DeviceFunction(self._program, device)
+                    self._loaded[device] = DeviceFunction(self._program, device, self._target)
         return self._loaded[device]
 
 
@@ -66,10 +67,13 @@ class CompiledFunction:
 _compile = functools.cache(CompiledFunction)
 
 
-def compile(ir: str, function: str | None = None) -> CompiledFunction:
+def compile(ir: str, function: str | None = None, target: str | None = None) -> CompiledFunction:
     """Parses and verifies `ir`, or raises `CompileError` with the diagnostics.
 
     `function` may be left out if there is only one public function. The same text gives the
     same object, and GPU code is also cached on disk, under `QUANT_OPT_CACHE_DIR` if that is set.
+
+    `target` names an older chip, such as "sm_80", whose code is to run on the GPU in place of
+    its own. The CPU ignores it.
     """
-    return _compile(ir, function)
+    return _compile(ir, function, target)

@@ -1,6 +1,7 @@
 """Reads a checkpoint's quantization settings."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,9 @@ from .validation import CheckpointError
 
 T = TypeVar("T")
 
-# These take precedence over `quantization_config` in config.json, in this order.
+# For GPTQ and AWQ, these take precedence over config.json, in this order.
 _OWN_FILES = ("quantize_config.json", "quant_config.json")
+_MODELOPT_FILE = "hf_quant_config.json"
 _KINDS = {bool: "true or false", int: "an integer", str: "a string", dict: "an object"}
 
 
@@ -43,9 +45,35 @@ class Config:
         key = self._first(keys)
         value = self.values[key] if self.has(key) else default
         for option in among:
-            if option == (value.lower() if isinstance(value, str) else value):
+            if _fold_case(option) == _fold_case(value):
                 return option
         raise self.error(key, " or ".join(json.dumps(option) for option in among))
+
+    def strings(self, key: str) -> list[str]:
+        value = self.values.get(key)
+        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            raise self.error(key, "a list of strings")
+        return value
+
+    def sizes(self, key: str) -> tuple[int, int]:
+        """The shape of a block, written as [128, 64] or "128x64"."""
+        value = self.values.get(key)
+        text = "x".join(map(str, value)) if isinstance(value, list) else str(value)
+        if not (match := re.fullmatch(r"([1-9]\d*)(?:\.0)?x([1-9]\d*)(?:\.0)?", text)):
+            raise self.error(key, "two positive sizes")
+        return int(match[1]), int(match[2])
+
+    def version(self, key: str, prefix: str = "") -> tuple[int, ...]:
+        """The major and minor version that follow `prefix` in the setting, or () if none do."""
+        match = re.search(rf"{prefix}v?(\d+)\.(\d+)", str(self.values.get(key)), re.IGNORECASE)
+        return tuple(map(int, match.groups())) if match else ()
+
+    def matches(self, key: str, pattern: str, module: str) -> bool:
+        """Whether `pattern`, which comes from `key`, matches the start of `module`."""
+        try:
+            return re.match(pattern, module) is not None
+        except re.error as error:
+            raise CheckpointError(f"{self.source}: {key}: bad pattern: {error}") from error
 
     def section(self, key: str) -> "Config":
         """A nested object, empty if absent."""
@@ -57,6 +85,10 @@ class Config:
 
     def _first(self, keys: tuple[str, ...]) -> str:
         return next(filter(self.has, keys), keys[0])
+
+
+def _fold_case(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
 
 
 def read_json(path: Path) -> Config:
@@ -74,17 +106,22 @@ def read_config(folder: Path) -> Config:
     model_file = folder / "config.json"
     model = read_json(model_file) if model_file.exists() else Config(str(model_file), {})
     embedded = model.section("quantization_config")
+    if not embedded.values and model.has("compression_config"):
+        embedded = model.section("compression_config")
+    declared = embedded.get("quant_method", kind=str, default="").lower()
+    if (folder / _MODELOPT_FILE).exists() and (not declared or declared.startswith("modelopt")):
+        own = read_json(folder / _MODELOPT_FILE).section("quantization")
+        return Config(own.source, {**own.values, "quant_method": "modelopt"})
     for name in _OWN_FILES:
-        if (folder / name).exists():
+        if (folder / name).exists() and declared in ("", "gptq", "awq"):
             own = read_json(folder / name)
             # Files from before `quant_method` existed show it in how they spell the bit width.
             implied = "awq" if own.has("w_bit") else "gptq"
-            method = embedded.get("quant_method", kind=str, default=implied)
-            method = own.get("quant_method", kind=str, default=method)
+            method = own.get("quant_method", kind=str, default=declared or implied)
             return Config(own.source, {**own.values, "quant_method": method})
     if not embedded.values:
         raise CheckpointError(
             f"{folder}: not a quantized checkpoint: expected quantization_config in "
-            f"config.json, {' or '.join(_OWN_FILES)}"
+            f"config.json, {', '.join(_OWN_FILES)} or {_MODELOPT_FILE}"
         )
     return embedded

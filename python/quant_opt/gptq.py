@@ -1,16 +1,25 @@
 """Imports GPTQ layers."""
 
-import re
-from collections.abc import Callable
+from dataclasses import replace
 from enum import Enum, auto
 
 import torch
 
 from .config import Config
-from .validation import FLOATS, CheckpointError, LayerTensors, TensorError, check_tensor, group_rows
+from .groups import INDICES, with_groups
+from .validation import (
+    FLOATS,
+    INTEGER_BITS,
+    LayerTensors,
+    Reader,
+    TensorError,
+    check_bits,
+    check_tensor,
+    group_rows,
+)
 from .weight import Format, Packing, QuantizedWeight, ceil_div
 
-_BITS = 4
+_THREE_BIT_ADDENDS = (0x24924924, 0x92492492, 0x49249249)
 _WORDS = {"int8": torch.int8, "int16": torch.int16, "int32": torch.int32}
 
 
@@ -20,9 +29,11 @@ class Zeros(Enum):
     V2 = auto()
     """The zero points."""
     V1_PER_LANE = auto()
-    """Each zero point less one."""
+    """Each zero point less one, where -1 overwrites the word's higher lanes."""
+    V1_MODULAR = auto()
+    """Each zero point less one, modulo the codes' range."""
     V1_PER_WORD = auto()
-    """Each word of zero points less 0x11...1, so a zero point of 0 borrows from the next."""
+    """Each word of zero points less a constant, such as 0x11...1, so that lanes borrow."""
 
 
 def gptq_weight(
@@ -31,38 +42,48 @@ def gptq_weight(
     qzeros: torch.Tensor,
     *,
     group_size: int,
+    bits: int = 4,
     g_idx: torch.Tensor | None = None,
     zeros: Zeros = Zeros.V2,
 ) -> QuantizedWeight:
-    """The weight of a 4-bit GPTQ layer with K inputs, N outputs and G groups.
+    """The weight of a GPTQ layer with K inputs, N outputs and G groups.
 
-    With L codes to a word, `qweight` is [K/L, N], `scales` [G, N] and `qzeros` [G, N/L],
-    all rounded up. K is the length of `g_idx`; without it, the words are taken to be full.
+    With L codes to a word, `qweight` is [K/L, N], `scales` [G, N] and `qzeros` [G, N/L], all
+    rounded up. A `qzeros` of floats is [G, N] and holds the zero points themselves.
+
+    `g_idx` gives each input's group, counting from the end if negative. Groups may then have
+    any sizes. K is its length; without it, the words are taken to be full.
     """
+    check_bits(bits)
     check_tensor("qweight", qweight, list(_WORDS.values()), ["words", "N"])
-    lanes = 8 * qweight.element_size() // _BITS
-    k, n = lanes * qweight.shape[0], qweight.shape[1]
+    width = 8 * qweight.element_size()
+    k, n = qweight.shape[0] * width // bits, qweight.shape[1]
     if g_idx is not None:
-        check_tensor("g_idx", g_idx, [torch.int32, torch.int64], ["K"])
-        if not k - lanes < len(g_idx) <= k:
+        check_tensor("g_idx", g_idx, INDICES, ["K"])
+        if ceil_div(len(g_idx) * bits, width) != len(qweight):
             raise TensorError(f"g_idx: expected shape [{k}] to match qweight, got [{len(g_idx)}]")
         k = len(g_idx)
     rows = group_rows(group_size, k)
-    check_tensor("scales", scales, FLOATS, [ceil_div(k, rows), n])
-    check_tensor("qzeros", qzeros, [qweight.dtype], [ceil_div(k, rows), ceil_div(n, lanes)])
-    if g_idx is not None:
-        _check_natural_order(g_idx, rows)
+    check_tensor("scales", scales, FLOATS, [ceil_div(k, rows) if g_idx is None else "G", n])
 
-    if zeros is Zeros.V1_PER_WORD:
-        qzeros = qzeros + int("1" * lanes, 16)
-    if zeros is Zeros.V1_PER_LANE:
-        _check_not_overwritten(qzeros, lanes, n)
-    fmt = Format(_BITS, Packing(0), (rows, 1), Packing(1), int(zeros is Zeros.V1_PER_LANE))
-    return QuantizedWeight(fmt, (k, n), qweight, scales, qzeros).fold_zeros()
+    fmt = Format(bits, Packing(0), (rows, 1))
+    if qzeros.is_floating_point():
+        check_tensor("qzeros", qzeros, FLOATS, scales.shape)
+    else:
+        check_tensor("qzeros", qzeros, [qweight.dtype], [len(scales), ceil_div(n * bits, width)])
+        if zeros is Zeros.V1_PER_WORD:
+            qzeros = _add_to_words(qzeros, bits)
+        if zeros is Zeros.V1_PER_LANE:
+            _check_not_overwritten(qzeros, bits, n)
+        offset = int(zeros in (Zeros.V1_PER_LANE, Zeros.V1_MODULAR))
+        fmt = replace(fmt, zero_packing=Packing(1), zero_offset=offset)
+    weight = QuantizedWeight(fmt, (k, n), qweight, scales, qzeros)
+    return (weight if g_idx is None else with_groups(weight, g_idx)).fold_zeros()
 
 
-def gptq_reader(config: Config) -> Callable[[str, LayerTensors], QuantizedWeight]:
-    zeros = _zeros_convention(config)
+def gptq_reader(config: Config) -> Reader:
+    label = config.choice("format", "checkpoint_format", among=["gptq", "gptq_v2"], default="gptq")
+    gptqmodel = config.section("meta").version("quantizer", "gptqmodel:")
     dynamic = config.section("dynamic")
 
     def read(module: str, tensors: LayerTensors) -> QuantizedWeight:
@@ -71,15 +92,18 @@ def gptq_reader(config: Config) -> Callable[[str, LayerTensors], QuantizedWeight
         def owner(key: str) -> Config:
             return overrides if overrides.has(key) else config
 
-        owner("bits").choice("bits", among=[_BITS])
+        bits = owner("bits").choice("bits", among=INTEGER_BITS)
+        zeros = Zeros.V2 if label == "gptq_v2" else _v1_convention(gptqmodel, bits)
         word = owner("pack_dtype").choice("pack_dtype", among=_WORDS, default="int32")
         check_tensor("qweight", tensors["qweight"], [_WORDS[word]], ["words", "N"])
+        check_tensor("qzeros", tensors["qzeros"], [_WORDS[word]], ["G", "words"])
         reordered = owner("desc_act").get("desc_act", kind=bool, default=False)
         weight = gptq_weight(
             tensors["qweight"],
             tensors["scales"],
             tensors["qzeros"],
             group_size=owner("group_size").get("group_size", kind=int),
+            bits=bits,
             g_idx=tensors["g_idx"] if reordered else tensors.get("g_idx"),
             zeros=zeros,
         )
@@ -91,21 +115,17 @@ def gptq_reader(config: Config) -> Callable[[str, LayerTensors], QuantizedWeight
     return read
 
 
-def _zeros_convention(config: Config) -> Zeros:
-    label = config.choice("format", "checkpoint_format", among=["gptq", "gptq_v2"], default="gptq")
-    if label == "gptq_v2":
-        return Zeros.V2
-    writers = str(config.section("meta").values.get("quantizer"))
-    return Zeros.V1_PER_WORD if "gptqmodel:" in writers.lower() else Zeros.V1_PER_LANE
+def _v1_convention(gptqmodel: tuple[int, ...], bits: int) -> Zeros:
+    """`gptqmodel` is the version of that writer, or empty for any other."""
+    if not gptqmodel:
+        return Zeros.V1_PER_LANE
+    return Zeros.V1_MODULAR if bits == 3 and gptqmodel >= (7,) else Zeros.V1_PER_WORD
 
 
 def _overrides(dynamic: Config, module: str) -> Config:
     """The entry of `dynamic` for a module that has quantized tensors."""
     for key in sorted(dynamic.values, key=lambda key: not key.startswith("-:")):
-        try:
-            matches = re.match(key[2:] if key.startswith(("-:", "+:")) else key, module)
-        except re.error as error:
-            raise CheckpointError(f"{dynamic.source}: {key}: bad pattern: {error}") from error
+        matches = dynamic.matches(key, key[2:] if key.startswith(("-:", "+:")) else key, module)
         if matches and key.startswith("-:"):
             raise TensorError(f"qweight: present, but dynamic marks the layer unquantized ({key})")
         if matches:
@@ -113,24 +133,26 @@ def _overrides(dynamic: Config, module: str) -> Config:
     return Config(dynamic.source, {})
 
 
-def _check_natural_order(g_idx: torch.Tensor, rows: int) -> None:
-    moved = (g_idx != torch.arange(len(g_idx), device=g_idx.device) // rows).nonzero()
-    if len(moved):
-        i = int(moved[0])
-        raise TensorError(
-            f"g_idx: expected group {i // rows} for input {i}, got {int(g_idx[i])}; "
-            "act-order (desc_act) is not supported"
-        )
+def _add_to_words(qzeros: torch.Tensor, bits: int) -> torch.Tensor:
+    if bits != 3:
+        return qzeros + sum(1 << bit for bit in range(0, 8 * qzeros.element_size(), bits))
+    if qzeros.dtype != torch.int32:
+        raise TensorError(f"qzeros: expected torch.int32 for 3 bits in v1, got {qzeros.dtype}")
+    addends = torch.tensor(_THREE_BIT_ADDENDS)[torch.arange(qzeros.shape[1]) % 3]
+    return qzeros + addends.to(qzeros)
 
 
-def _check_not_overwritten(qzeros: torch.Tensor, lanes: int, n: int) -> None:
+def _check_not_overwritten(qzeros: torch.Tensor, bits: int, n: int) -> None:
     """Refuses words in which a zero point of 0, stored as -1, set all the bits above it.
 
-    That loses nothing in a word's last lane, so the sign is a run of ones that starts in
-    the lane before it or lower.
+    That loses nothing in the last lane that starts in a word, so the sign is a run of ones
+    that starts in the lane before it or lower.
     """
-    used = (n - lanes * torch.arange(qzeros.shape[1], device=qzeros.device)).clamp(max=lanes)
-    damaged = ((qzeros >> _BITS * (used - 2).clamp(min=0) == -1) & (used > 1)).nonzero()
+    width = 8 * qzeros.element_size()
+    first_bit = width * torch.arange(qzeros.shape[1], device=qzeros.device)
+    last_lane = ((first_bit + width - 1) // bits).clamp(max=n - 1)
+    start = (last_lane - 1) * bits - first_bit
+    damaged = ((qzeros >> start.clamp(min=0) == -1) & (start >= 0)).nonzero()
     if len(damaged):
         raise TensorError(
             f"qzeros: word {damaged[0].tolist()} is damaged: a zero point of 0, which GPTQ v1 "
@@ -140,7 +162,7 @@ def _check_not_overwritten(qzeros: torch.Tensor, lanes: int, n: int) -> None:
 
 def _centred(weight: QuantizedWeight, zeros: Zeros, *, strict: bool) -> QuantizedWeight:
     """A symmetric weight with its true zero point, even if v1 and v2 were mixed up."""
-    centre = 2 ** (_BITS - 1)
+    centre = 2 ** (weight.format.bits - 1)
     mislabelled = centre - 1 if zeros is Zeros.V2 else centre + 1
     if weight.zeros is None and weight.format.zero_offset in (centre, mislabelled):
         return weight.with_zero_point(centre)

@@ -10,7 +10,10 @@ _ELEMENT_TYPES = {
     torch.float16: "f16",
     torch.bfloat16: "bf16",
     torch.float32: "f32",
+    torch.float8_e4m3fn: "f8E4M3FN",
+    torch.float8_e8m0fnu: "f8E8M0FNU",
     torch.int8: "i8",
+    torch.uint8: "i8",
     torch.int16: "i16",
     torch.int32: "i32",
 }
@@ -18,9 +21,9 @@ _ELEMENT_TYPES = {
 
 def dequantize_ir(weight: QuantizedWeight, dtype: torch.dtype) -> str:
     """A function from the weight's operands to its values."""
-    result = _type(weight.shape, dtype)
+    result = tensor_type(weight.shape, dtype)
     return f"""\
-#format = {_format(weight)}
+#format = {format_attribute(weight)}
 func.func @dequantize({_arguments(weight.operands)}) -> {result} {{
   %w = {_dequantize(weight, dtype)}
   return %w : {result}
@@ -29,40 +32,45 @@ func.func @dequantize({_arguments(weight.operands)}) -> {result} {{
 
 
 def linear_ir(
-    weight: QuantizedWeight, bias: torch.Tensor | None, dtype: torch.dtype, schedule: str | None
+    weight: QuantizedWeight,
+    bias: torch.Tensor | None,
+    dtype: torch.dtype,
+    schedule: str | None,
+    rows: int | None,
 ) -> str:
     """A function from the input, the weight's operands and any bias to the layer's output."""
-    x = _type(("?", weight.in_features), dtype)
-    y = _type(("?", weight.out_features), dtype)
+    height = "?" if rows is None else rows
+    x = tensor_type((height, weight.in_features), dtype)
+    y = tensor_type((height, weight.out_features), dtype)
     tensors = weight.operands
     matmul = ["quant_ext.matmul"]
     if weight.transposed:
         matmul.append("transposed")
     if schedule is not None:
         matmul.append(f"{{schedule = {schedule}}}")
-    matmul.append(f"ins(%x, %w : {x}, {_type(weight.shape, dtype)})")
+    matmul.append(f"ins(%x, %w : {x}, {tensor_type(weight.shape, dtype)})")
     if bias is not None:
         tensors["bias"] = bias
-        matmul.append(f"bias(%bias : {_type(bias.shape, bias.dtype)})")
+        matmul.append(f"bias(%bias : {tensor_type(bias.shape, bias.dtype)})")
     return f"""\
-#format = {_format(weight)}
+#format = {format_attribute(weight)}
 func.func @linear(%x: {x}, {_arguments(tensors)}) -> {y} {{
   %w = {_dequantize(weight, dtype)}
   %c0 = arith.constant 0 : index
   %rows = tensor.dim %x, %c0 : {x}
-  %empty = tensor.empty(%rows) : {y}
+  %empty = tensor.empty({"%rows" if rows is None else ""}) : {y}
   %y = {" ".join(matmul)} outs(%empty : {y}) -> {y}
   return %y : {y}
 }}
 """
 
 
-def _type(shape: Iterable[int | str], dtype: torch.dtype) -> str:
-    return f"tensor<{'x'.join(map(str, shape))}x{_ELEMENT_TYPES[dtype]}>"
+def tensor_type(shape: Iterable[int | str], dtype: torch.dtype) -> str:
+    return f"tensor<{'x'.join([*map(str, shape), _ELEMENT_TYPES[dtype]])}>"
 
 
 def _arguments(tensors: dict[str, torch.Tensor]) -> str:
-    return ", ".join(f"%{name}: {_type(t.shape, t.dtype)}" for name, t in tensors.items())
+    return ", ".join(f"%{name}: {tensor_type(t.shape, t.dtype)}" for name, t in tensors.items())
 
 
 def _packing(packing: Packing) -> str:
@@ -70,10 +78,10 @@ def _packing(packing: Packing) -> str:
     return f"<axis = {packing.axis}{order}>"
 
 
-def _format(weight: QuantizedWeight) -> str:
+def format_attribute(weight: QuantizedWeight) -> str:
     fmt = weight.format
     fields = [
-        f"code = ui{fmt.bits}",
+        f"code = {fmt.code}",
         f"packing = {_packing(fmt.packing)}",
         f"block = {list(fmt.block)}",
         f"scale = {_ELEMENT_TYPES[weight.scales.dtype]}",
@@ -82,11 +90,22 @@ def _format(weight: QuantizedWeight) -> str:
         fields.append(f"zero_packing = {_packing(fmt.zero_packing)}")
     if fmt.zero_offset:
         fields.append(f"zero_offset = {fmt.zero_offset}")
+    if weight.zeros is not None and not fmt.zero_packing:
+        fields.append(f"zero = {_ELEMENT_TYPES[weight.zeros.dtype]}")
+    if weight.groups is not None:
+        fields.append(f"groups = {'uneven' if fmt.uneven else 'even'}")
+    if weight.global_scale is not None:
+        fields.append(f"global = {'divide' if fmt.divides else 'multiply'}")
     return f"#quant_ext.format<{', '.join(fields)}>"
 
 
 def _dequantize(weight: QuantizedWeight, dtype: torch.dtype) -> str:
-    values = ", ".join(f"%{name}" for name in weight.operands)
-    types = ", ".join(_type(t.shape, t.dtype) for t in weight.operands.values())
-    result = _type(weight.shape, dtype)
-    return f"quant_ext.dequantize {values} format(#format) : {types} -> {result}"
+    types = {name: tensor_type(t.shape, t.dtype) for name, t in weight.operands.items()}
+    clauses = "".join(
+        f" {keyword}(%{name} : {types.pop(name)})"
+        for name, keyword in [("groups", "groups"), ("global_scale", "global")]
+        if name in types
+    )
+    values = ", ".join(f"%{name}" for name in types)
+    signature = f"{', '.join(types.values())} -> {tensor_type(weight.shape, dtype)}"
+    return f"quant_ext.dequantize {values}{clauses} format(#format) : {signature}"

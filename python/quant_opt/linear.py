@@ -21,11 +21,15 @@ class Linear(torch.nn.Module):
     cannot round them, and `state_dict()` does not hold them.
 
     `schedule` is the text of a `#quant_ext.schedule` attribute, which overrides the
-    compiler's own choice.
+    compiler's own choice. `target` is as for `compile`.
     """
 
     def __init__(
-        self, weight: QuantizedWeight, bias: torch.Tensor | None = None, schedule: str | None = None
+        self,
+        weight: QuantizedWeight,
+        bias: torch.Tensor | None = None,
+        schedule: str | None = None,
+        target: str | None = None,
     ) -> None:
         super().__init__()
         self.in_features = weight.in_features
@@ -38,6 +42,7 @@ class Linear(torch.nn.Module):
             bias = bias.detach().to(self.device, copy=True)
         self.bias = bias
         self.schedule = schedule
+        self.target = target
         self._bound: dict[torch.dtype, Callable[..., Any]] = {}
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -48,25 +53,29 @@ class Linear(torch.nn.Module):
         return y if is_matrix else y.view(*x.shape[:-1], self.out_features)
 
     def dequantize(self, dtype: torch.dtype | None = None) -> torch.Tensor:
-        """The [out, in] weight on the layer's device, by default in the type of its scales."""
+        """The [out, in] weight on the layer's device.
+
+        The default type is that of the scales, or bfloat16 if they have 8 bits.
+        """
         weight = self.quantized.to(self.device)
-        function = compile(dequantize_ir(weight, _checked(dtype or weight.scales.dtype)))
+        default = weight.scales.dtype if weight.scales.dtype in FLOATS else torch.bfloat16
+        function = compile(dequantize_ir(weight, _checked(dtype or default)), target=self.target)
         values = function(*weight.operands.values())
         assert isinstance(values, torch.Tensor)
         return values if weight.transposed else values.T.contiguous()
 
-    def ir(self, dtype: torch.dtype) -> str:
-        """The function that `forward` runs for input of this type."""
-        return linear_ir(self.quantized, self.bias, _checked(dtype), self.schedule)
+    def ir(self, dtype: torch.dtype, rows: int | None = None) -> str:
+        """The function that `forward` runs for input of this type, or one fixed to `rows`."""
+        return linear_ir(self.quantized, self.bias, _checked(dtype), self.schedule, rows)
 
     def extra_repr(self) -> str:
         return (
             f"in_features={self.in_features}, out_features={self.out_features}, "
-            f"bits={self.quantized.format.bits}, bias={self.bias is not None}"
+            f"code={self.quantized.format.code}, bias={self.bias is not None}"
         )
 
     def _bind(self, dtype: torch.dtype) -> Callable[..., Any]:
-        function = compile(self.ir(dtype))
+        function = compile(self.ir(dtype), target=self.target)
         weights = self.quantized.to(self.device).operands.values()
         return self._bound.setdefault(dtype, function.bind(*weights))
 

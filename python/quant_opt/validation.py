@@ -1,10 +1,14 @@
 """Refuses tensors that do not fit their format, by name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 
+from .weight import QuantizedWeight, ceil_div
+
 FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+INTEGER_BITS = (2, 3, 4, 8)
 
 
 class CheckpointError(ValueError):
@@ -22,6 +26,20 @@ class LayerTensors(dict[str, torch.Tensor]):
         raise TensorError(f"{name}: missing from the checkpoint")
 
 
+Reader = Callable[[str, LayerTensors], QuantizedWeight]
+"""Makes a weight of a module's name and tensors."""
+
+
+@contextmanager
+def stored_as(**names: str) -> Iterator[None]:
+    """Makes errors about a constructor's parameters name the checkpoint's tensors."""
+    try:
+        yield
+    except TensorError as error:
+        name, _, message = str(error).partition(": ")
+        raise TensorError(f"{names.get(name, name)}: {message}") from None
+
+
 def check_tensor(
     name: str, tensor: torch.Tensor, dtypes: Sequence[torch.dtype], shape: Sequence[int | str]
 ) -> None:
@@ -34,6 +52,41 @@ def check_tensor(
     ):
         expected = ", ".join(map(str, shape))
         raise TensorError(f"{name}: expected shape [{expected}], got {list(tensor.shape)}")
+
+
+def check_values(name: str, tensor: torch.Tensor, bad: torch.Tensor, expected: str) -> None:
+    """Reports the first element of `tensor` at which `bad` is true."""
+    if bad.any():
+        at = bad.nonzero()[0].tolist()
+        raise TensorError(f"{name}: expected {expected}, got {tensor[tuple(at)].item()} at {at}")
+
+
+def check_bits(bits: int) -> None:
+    if bits not in INTEGER_BITS:
+        raise CheckpointError(f"bits: expected {' or '.join(map(str, INTEGER_BITS))}, got {bits}")
+
+
+def per_block(
+    name: str,
+    tensor: torch.Tensor,
+    dtypes: Sequence[torch.dtype],
+    shape: Sequence[int],
+    block: tuple[int, int],
+) -> torch.Tensor:
+    """Checks that `tensor` has an element for each block of `shape`, and returns it as a matrix.
+
+    A single column may be stored as a vector, and a single element as a scalar.
+    """
+    grid = [ceil_div(size, step) for size, step in zip(shape, block, strict=True)]
+    if tensor.dim() < 2 and grid == [tensor.numel(), 1]:
+        tensor = tensor.reshape(grid)
+    check_tensor(name, tensor, dtypes, grid)
+    return tensor
+
+
+def block_shape(block: tuple[int, int], shape: tuple[int, int]) -> tuple[int, int]:
+    """The shape of a full block, where a size of -1 means the whole axis."""
+    return group_rows(block[0], shape[0]), group_rows(block[1], shape[1])
 
 
 def group_rows(group_size: int, in_features: int) -> int:

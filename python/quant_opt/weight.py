@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import torch
 
 
@@ -12,33 +13,56 @@ def ceil_div(count: int, size: int) -> int:
 
 @dataclass(frozen=True)
 class Packing:
-    """Words hold neighbours along `axis`. Lane i, from the lowest bit, has element `order[i]`."""
+    """Neighbours along `axis` form one stream of bits over the words, from the lowest bit.
+
+    With an `order`, lane i of each word holds that word's element `order[i]`.
+    """
 
     axis: int
     order: tuple[int, ...] | None = None
 
     def unpack(self, words: torch.Tensor, bits: int, count: int) -> torch.Tensor:
-        """The first `count` elements along the axis."""
-        shifts = torch.arange(0, 8 * words.element_size(), bits).to(words)
+        """The first `count` elements along the axis, as uint8 on the host."""
+        rows = np.ascontiguousarray(words.movedim(self.axis, 1).cpu().numpy()).view(np.uint8)
+        lanes = 8 * rows.shape[1] // bits
+        stream = np.unpackbits(rows, axis=1, count=lanes * bits, bitorder="little")
+        values = stream.reshape(-1, bits) @ (1 << np.arange(bits, dtype=np.uint8))
         if self.order:
-            shifts = shifts[torch.tensor(self.order).argsort()]
-        lanes = (words.movedim(self.axis, -1)[..., None] >> shifts) & ((1 << bits) - 1)
-        return lanes.flatten(-2)[..., :count].movedim(-1, self.axis)
+            values = values.reshape(-1, len(self.order))[:, np.argsort(self.order)]
+        return torch.from_numpy(values.reshape(-1, lanes)[:, :count]).movedim(1, self.axis)
+
+    def pack(self, values: torch.Tensor, bits: int) -> torch.Tensor:
+        """The low `bits` of uint8 `values` in int32 words, in natural order."""
+        assert self.order is None
+        rows = values.movedim(self.axis, 1).cpu().numpy()
+        stream = np.unpackbits(rows[..., None], axis=2, count=bits, bitorder="little")
+        octets = np.packbits(stream.reshape(len(rows), -1), axis=1, bitorder="little")
+        words = np.ascontiguousarray(np.pad(octets, [(0, 0), (0, -octets.shape[1] % 4)]))
+        return torch.from_numpy(words.view(np.int32)).movedim(1, self.axis).to(values.device)
 
 
 @dataclass(frozen=True)
 class Format:
-    """Unsigned codes, with a scale and a zero point for each `block` of the weight.
-
-    The zero point is `(stored + zero_offset) mod 2**bits`. Without `zero_packing` there
-    is no tensor of zeros, and `stored` is 0.
-    """
+    """Codes of `bits` bits, with a scale for each `block` of the weight."""
 
     bits: int
     packing: Packing
     block: tuple[int, int]
     zero_packing: Packing | None = None
+    """How integer zero points are stored. Without it, any tensor of zeros holds floats."""
     zero_offset: int = 0
+    """An integer zero point is `(stored + zero_offset) mod 2**bits`; nothing stored is 0."""
+    floating: bool = False
+    """The codes are E2M1 or E4M3 floats, not unsigned integers."""
+    uneven: bool = False
+    """The group index does not give each group the size of a block."""
+    divides: bool = False
+    """The global scale is a divisor."""
+
+    @property
+    def code(self) -> str:
+        """The codes' type in the IR."""
+        return {4: "f4E2M1FN", 8: "f8E4M3FN"}[self.bits] if self.floating else f"ui{self.bits}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,21 +74,28 @@ class QuantizedWeight:
     codes: torch.Tensor
     scales: torch.Tensor
     zeros: torch.Tensor | None = None
+    groups: torch.Tensor | None = None
+    """Each input's group, unless that follows from its position."""
+    global_scale: torch.Tensor | None = None
     transposed: bool = False
 
     @property
+    def in_axis(self) -> int:
+        return 1 if self.transposed else 0
+
+    @property
     def in_features(self) -> int:
-        return self.shape[1 if self.transposed else 0]
+        return self.shape[self.in_axis]
 
     @property
     def out_features(self) -> int:
-        return self.shape[0 if self.transposed else 1]
+        return self.shape[1 - self.in_axis]
 
     @property
     def operands(self) -> dict[str, torch.Tensor]:
         """The operands of `quant_ext.dequantize`, in order and by field name."""
-        fields = {"codes": self.codes, "scales": self.scales, "zeros": self.zeros}
-        return {name: tensor for name, tensor in fields.items() if tensor is not None}
+        names = ("codes", "scales", "zeros", "groups", "global_scale")
+        return {name: tensor for name in names if (tensor := getattr(self, name)) is not None}
 
     def to(self, device: torch.device | str) -> Self:
         """This weight with contiguous tensors on `device`."""

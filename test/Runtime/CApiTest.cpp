@@ -26,7 +26,8 @@ TEST(CApi, RunsOnTheCpu) {
   QuantOptExecutable *executable = nullptr;
   ASSERT_EQ(quantOptParse(ir.data(), ir.size(), nullptr, nullptr, &program),
             nullptr);
-  ASSERT_EQ(quantOptCompile(program, QUANT_OPT_CPU, &executable), nullptr);
+  ASSERT_EQ(quantOptCompile(program, QUANT_OPT_CPU, nullptr, &executable),
+            nullptr);
   quantOptDestroyProgram(program);
 
   int64_t rows = 4;

@@ -12,6 +12,6 @@ add_link_options(LINKER:--disable-new-dtags)
 add_executable(runtime-tests CacheTest.cpp LaunchTest.cpp ModuleFormatTest.cpp)
 add_test(NAME runtime COMMAND runtime-tests)
 
-add_executable(capi-tests CApiTest.cpp)
+add_executable(capi-tests CApiTest.cpp ChooseTargetTest.cpp)
 target_link_libraries(capi-tests PRIVATE QuantOptCAPI)
 add_test(NAME capi COMMAND capi-tests)

@@ -86,8 +86,11 @@ int cuDeviceGetName(char *name, int size, int) {
   return 0;
 }
 int cuDeviceGetAttribute(int *value, int attribute, int) {
-  std::map<int, int> values = {
-      {16, 132}, {38, 1 << 20}, {75, getState().major}, {76, getState().minor}};
+  std::map<int, int> values = {{16, 132},
+                               {38, 1 << 20},
+                               {75, getState().major},
+                               {76, getState().minor},
+                               {81, getState().sharedBytes}};
   *value = values.at(attribute);
   return 0;
 }

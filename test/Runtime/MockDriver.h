@@ -36,6 +36,7 @@ struct TensorMap {
 
 struct State {
   int major = 9, minor = 0;
+  int sharedBytes = 228 * 1024;
   bool capturing = false;
   /// While this is false, launches do not touch the heap.
   bool recording = true;

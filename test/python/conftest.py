@@ -1,6 +1,9 @@
 import pytest
 import torch
 
+import oracle
+import quant_opt
+
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
@@ -12,6 +15,32 @@ def device(request):
 @pytest.fixture(params=[pytest.param("cuda", marks=needs_gpu)])
 def gpu(request):
     return request.param
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(("cpu", None), id="cpu"),
+        pytest.param(("cuda", None), id="cuda", marks=needs_gpu),
+        pytest.param(("cuda", "sm_80"), id="cuda-sm_80", marks=needs_gpu),
+    ]
+)
+def backend(request):
+    """A device, and the target of the code for it."""
+    device, target = request.param
+    if target and torch.cuda.get_device_properties().shared_memory_per_multiprocessor < 164 << 10:
+        pytest.skip("needs a GPU with the shared memory of sm_80")
+    return device, target
+
+
+@pytest.fixture
+def load(tmp_path_factory):
+    """Makes a `Linear` of one of the oracle's layers, by way of a checkpoint."""
+
+    def load(layer, writer=oracle.gptq_v2, **options):
+        exported = oracle.export(writer, layer, **options)
+        return quant_opt.load_linears(oracle.save(tmp_path_factory.mktemp("m"), *exported))["proj"]
+
+    return load
 
 
 @pytest.fixture(params=[torch.float16, torch.bfloat16], ids=["f16", "bf16"])

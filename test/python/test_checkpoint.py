@@ -6,9 +6,10 @@ import re
 import numpy as np
 import pytest
 import torch
-from safetensors.numpy import save_file
+from safetensors.torch import save_file
 
 import oracle
+from formats import FORMATS
 from oracle import export, random_layer, save
 from quant_opt import CheckpointError, load_linears
 
@@ -17,7 +18,7 @@ def assert_loads(folder, **layers):
     linears = load_linears(folder)
     assert linears.keys() == layers.keys()
     for name, layer in layers.items():
-        assert torch.equal(linears[name].dequantize(), torch.from_numpy(layer.weight.T).half())
+        assert np.allclose(linears[name].dequantize(torch.float32), layer.weight.T, 2**-22, 0)
     return linears
 
 
@@ -32,17 +33,27 @@ def test_gptqmodel_borrows_are_undone(tmp_path, word):
     assert_loads(save(tmp_path, *export(oracle.gptqmodel_v1, layer, word=word)), proj=layer)
 
 
-@pytest.mark.parametrize("column", [0, 6, 16, 19])
-def test_overwritten_zero_points_are_refused(tmp_path, column):
-    layer = random_layer(n=21)
+@pytest.mark.parametrize("bits", [2, 3, 8])
+@pytest.mark.parametrize("version", ["4.2.5", "7.0.0", "7.3.4+dev"])
+def test_each_gptqmodel_release_is_read_its_own_way(tmp_path, bits, version):
+    layer = random_layer(n=70, zeros=(0, 2), bits=bits)
+    assert_loads(save(tmp_path, *export(oracle.gptqmodel_v1, layer, version=version)), proj=layer)
+
+
+@pytest.mark.parametrize(
+    ("bits", "column"), [(4, 0), (4, 6), (4, 16), (4, 19), (2, 14), (3, 9), (3, 11), (8, 2)]
+)
+def test_overwritten_zero_points_are_refused(tmp_path, bits, column):
+    layer = random_layer(n=21, bits=bits)
     layer.zeros[3, column] = 0
     save(tmp_path, *export(oracle.gptq_v1, layer))
-    assert_refused(tmp_path, f"proj.qzeros: word [3, {column // 8}] is damaged")
+    assert_refused(tmp_path, f"proj.qzeros: word [3, {column * bits // 32}] is damaged")
 
 
-def test_a_zero_point_of_0_in_a_last_lane_is_harmless(tmp_path):
-    layer = random_layer(n=21)
-    layer.zeros[1, [7, 20]] = 0
+@pytest.mark.parametrize(("bits", "column"), [(2, 15), (3, 10), (4, 7), (8, 3)])
+def test_a_zero_point_of_0_in_a_last_lane_is_harmless(tmp_path, bits, column):
+    layer = random_layer(n=21, bits=bits)
+    layer.zeros[1, [column, 20]] = 0
     assert_loads(save(tmp_path, *export(oracle.gptq_v1, layer)), proj=layer)
 
 
@@ -56,8 +67,9 @@ def test_v1_wraps_within_a_lane(tmp_path):
 
 @pytest.mark.parametrize("writer", [oracle.gptq_v1, oracle.gptqmodel_v1, oracle.gptq_v2])
 @pytest.mark.parametrize("label", ["gptq", "gptq_v2"])
-def test_symmetric_layers_survive_a_wrong_label(tmp_path, writer, label):
-    layer = random_layer(n=21, zeros=(8, 8))
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_symmetric_layers_survive_a_wrong_label(tmp_path, writer, label, bits):
+    layer = random_layer(n=21, zeros=(2 ** (bits - 1),) * 2, bits=bits)
     config, tensors = export(writer, layer)
     assert_loads(save(tmp_path, config | {"sym": True, "format": label}, tensors), proj=layer)
 
@@ -79,16 +91,16 @@ def test_equal_zero_points_need_no_tensor(tmp_path, writer):
 def test_dynamic_overrides_and_a_quantized_head(tmp_path):
     layers = {
         "model.q": random_layer(group_size=64),
-        "model.k": random_layer(group_size=-1),
+        "model.k": random_layer(group_size=-1, bits=3),
         "lm_head": random_layer(zeros=(8, 8)),
     }
     config, tensors = export(oracle.gptq_v2, layers["lm_head"], "lm_head")
     tensors |= export(oracle.gptq_v2, layers["model.q"], "model.q", word="int16")[1]
     tensors |= export(oracle.gptq_v2, layers["model.k"], "model.k")[1]
-    tensors["model.v.weight"] = np.ones((24, 128), np.float16)
+    tensors["model.v.weight"] = torch.ones(24, 128)
     dynamic = {
         r"+:.*\.q": {"group_size": 64, "sym": False, "pack_dtype": "int16"},
-        "model": {"group_size": -1, "sym": False},
+        "model": {"bits": 3, "group_size": -1, "sym": False},
         "head": {"bits": 8},
         r"-:.*\.v": {},
     }
@@ -174,17 +186,18 @@ def test_folders_without_layers_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("writer", "keys", "message"),
     [
-        (oracle.gptq_v2, {"quant_method": "hqq"}, 'quant_method: expected "gptq" or "awq"'),
-        (oracle.gptq_v2, {"bits": 8}, "quantization_config: bits: expected 4, got 8"),
+        (oracle.gptq_v2, {"quant_method": "aqlm"}, 'quant_method: expected "gptq" or "awq"'),
+        (oracle.gptq_v2, {"bits": 5}, "config: bits: expected 2 or 3 or 4 or 8, got 5"),
         (oracle.gptq_v2, {"group_size": None}, "group_size: expected an integer, got null"),
         (oracle.gptq_v2, {"group_size": 0}, "group_size: expected -1 or a positive size, got 0"),
-        (oracle.gptq_v2, {"group_size": 64}, "proj.scales: expected shape [2, 24], got [4, 24]"),
+        (oracle.awq_gemm, {"group_size": 64}, "proj.scales: expected shape [2, 24], got [4, 24]"),
+        (oracle.gptq_v2, {"bits": 8}, "proj.g_idx: expected shape [64] to match qweight"),
         (oracle.gptq_v2, {"sym": "false"}, 'sym: expected true or false, got "false"'),
         (oracle.gptq_v2, {"format": "marlin"}, 'format: expected "gptq" or "gptq_v2"'),
         (oracle.gptq_v2, {"checkpoint_format": "gptq_p"}, "checkpoint_format: expected"),
         (oracle.gptq_v2, {"pack_dtype": "int16"}, "proj.qweight: expected torch.int16"),
         (oracle.gptq_v2, {"rotation": "hadamard"}, "rotation: expected null"),
-        (oracle.gptq_v2, {"dynamic": {"p": {"bits": 3}}}, "dynamic: p: bits: expected 4, got 3"),
+        (oracle.gptq_v2, {"dynamic": {"p": {"bits": 6}}}, "dynamic: p: bits: expected 2 or"),
         (oracle.gptq_v2, {"dynamic": {"(": {}}}, "dynamic: (: bad pattern"),
         (oracle.gptq_v2, {"dynamic": {"p": {}, "-:p": {}}}, "proj.qweight: present, but dynamic"),
         (oracle.awq_gemm, {"bits": 3}, "bits: expected 4, got 3"),
@@ -199,35 +212,202 @@ def test_bad_keys_are_refused(tmp_path, writer, keys, message):
     assert_refused(save(tmp_path, config | keys, tensors), message)
 
 
-@pytest.mark.parametrize("writer", [oracle.gptq_v1, oracle.awq_gemm, oracle.awq_gemv])
+@pytest.mark.parametrize("name", FORMATS)
 @pytest.mark.parametrize(
     "damage",
-    [lambda t: t[None], lambda t: t[:0], lambda t: t.astype(np.float64)],
+    [lambda t: t.expand(2, 1, *t.shape), lambda t: t.flatten()[:0], lambda t: t.double()],
     ids=["rank", "size", "type"],
 )
-def test_tensors_that_do_not_fit_are_refused(tmp_path, writer, damage):
-    config, tensors = export(writer, random_layer(bias=True))
-    for name, tensor in tensors.items():
-        save(tmp_path, config, tensors | {name: damage(tensor)})
-        assert_refused(tmp_path, f"{name}: expected")
+def test_tensors_that_do_not_fit_are_refused(tmp_path, name, damage):
+    config, tensors = export(FORMATS[name].writer, FORMATS[name].make(256, 24, bias=True))
+    for key, tensor in tensors.items():
+        save(tmp_path, config, tensors | {key: damage(tensor)})
+        assert_refused(tmp_path, f"{key}: expected")
 
 
-@pytest.mark.parametrize("writer", [oracle.gptq_v2, oracle.awq_gemm])
-@pytest.mark.parametrize("name", ["proj.qweight", "proj.scales", "proj.qzeros"])
-def test_missing_tensors_are_refused(tmp_path, writer, name):
-    config, tensors = export(writer, random_layer())
-    del tensors[name]
-    assert_refused(save(tmp_path, config, tensors), f"{name}: missing")
+@pytest.mark.parametrize("name", FORMATS)
+def test_missing_tensors_are_refused(tmp_path, name):
+    config, tensors = export(FORMATS[name].writer, FORMATS[name].make(256, 24))
+    for key in tensors:
+        if not key.endswith("g_idx"):
+            save(tmp_path, config, {other: t for other, t in tensors.items() if other != key})
+            assert_refused(tmp_path, f"{key}: missing")
 
 
 @pytest.mark.parametrize(
-    ("g_idx", "message"),
+    ("writer", "g_idx", "message"),
     [
-        (np.arange(128) % 4, "expected group 0 for input 1, got 1; act-order"),
-        (np.arange(120) // 32, "expected shape [128] to match qweight, got [120]"),
+        (oracle.gptq_v2, np.arange(128) % 5, "expected groups from -4 to 3, got 4 at [4]"),
+        (oracle.gptq_v2, np.arange(128) % 4 - 5, "expected groups from -4 to 3, got -5 at [0]"),
+        (oracle.gptq_v2, np.arange(120) // 32, "expected shape [128] to match qweight, got [120]"),
+        (oracle.pack_quantized, np.arange(128) % 5, "expected groups from -4 to 3, got 4 at [4]"),
+        (oracle.pack_quantized, np.full(128, -2), "expected groups from 0, got -2 at [0]"),
     ],
 )
-def test_other_group_indices_are_refused(tmp_path, g_idx, message):
-    config, tensors = export(oracle.gptq_v2, random_layer())
-    save(tmp_path, config, tensors | {"proj.g_idx": g_idx.astype(np.int32)})
-    assert_refused(tmp_path, f"proj.g_idx: {message}")
+def test_bad_group_indices_are_refused(tmp_path, writer, g_idx, message):
+    config, tensors = export(writer, random_layer(order="shuffled"))
+    name = next(name for name in tensors if name.endswith("g_idx"))
+    assert_refused(save(tmp_path, config, tensors | {name: g_idx}), f"{name}: {message}")
+
+
+@pytest.mark.parametrize("writer", [oracle.gptq_v2, oracle.pack_quantized])
+@pytest.mark.parametrize(
+    ("g_idx", "kind"),
+    [
+        (np.arange(72) // 32 + 1, "natural"),
+        (np.arange(72)[::-1] // 32, "even"),
+        (np.arange(72) % 4, "uneven"),
+        ((np.arange(72) + 24) // 32, "uneven"),
+    ],
+)
+def test_a_shard_gets_the_cheapest_group_index(tmp_path, writer, g_idx, kind):
+    layer = random_layer()
+    layer.codes, layer.g_idx = layer.codes[:72], g_idx
+    weight = assert_loads(save(tmp_path, *export(writer, layer)), proj=layer)["proj"].quantized
+    assert (weight.groups is None, weight.format.uneven) == (kind == "natural", kind == "uneven")
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("version", ["0.9.2", "0.12.2"])
+def test_both_layouts_of_compressed_zero_points(tmp_path, bits, version):
+    layer = random_layer(100, 21, zeros=(0, 2**bits - 1), bits=bits)
+    assert_loads(save(tmp_path, *export(oracle.pack_quantized, layer, version=version)), proj=layer)
+
+
+def test_older_compressed_checkpoints_omit_what_is_trivial(tmp_path):
+    layer = random_layer(zeros=(8, 8))
+    config, tensors = export(oracle.pack_quantized, layer, version="0.9.2")
+    config["config_groups"]["group_0"]["weights"] |= {"symmetric": False, "actorder": "group"}
+    save(tmp_path, config, tensors | {"proj.weight_g_idx": np.full(128, -1, np.int32)})
+    (tmp_path / "config.json").write_text(json.dumps({"compression_config": config}))
+    assert_loads(tmp_path, proj=layer)
+
+
+def test_compressed_groups_go_by_name_then_pattern_then_class(tmp_path):
+    modules = {
+        "mlp.up": ("Linear", "packed8"),
+        "attn.q": ("re:attn", "nvfp4-compressed"),
+        "attn.k": ("attn.k", "fp8-channel"),
+        "embed_tokens": ("Embedding", "int8-channel"),
+    }
+    layers, groups, tensors = {}, {}, {"head.weight": np.ones((24, 128), np.float16)}
+    for module, (target, name) in modules.items():
+        layers[module] = FORMATS[name].make(256, 24)
+        config, own = export(FORMATS[name].writer, layers[module], module)
+        keys = {"targets": [target], "format": config["format"]}
+        groups[name] = config["config_groups"]["group_0"] | keys
+        tensors |= own | {f"{module}.input_scale": np.float32([3])}
+    config |= {"format": "mixed-precision", "config_groups": groups}
+    assert_loads(save(tmp_path, config, tensors), **layers)
+
+
+@pytest.mark.parametrize("model", [{}, {"quantization_config": {"quant_algo": "NVFP4"}}], ids=str)
+def test_modelopt_has_a_file_of_its_own(tmp_path, model):
+    layer = oracle.random_nvfp4()
+    save_file(export(oracle.modelopt, layer)[1], tmp_path / "model.safetensors")
+    settings = {"quant_algo": "W4A16_NVFP4", "group_size": 16, "exclude_modules": ["lm_head*"]}
+    (tmp_path / "hf_quant_config.json").write_text(json.dumps({"quantization": settings}))
+    (tmp_path / "config.json").write_text(json.dumps(model))
+    assert_loads(tmp_path, proj=layer)
+
+
+@pytest.mark.parametrize(("block", "shape"), [((-1, -1), ()), ((1, -1), (24,))], ids=str)
+def test_fp8_without_blocks(tmp_path, block, shape):
+    layer = oracle.random_fp8(block=block)
+    tensors = {
+        "p.weight": oracle.as_e4m3(layer.codes),
+        "p.weight_scale": layer.scales.reshape(shape),
+    }
+    assert_loads(save(tmp_path, {"quant_method": "fp8"}, tensors), p=layer)
+
+
+def test_fp8_blocks_come_from_the_config(tmp_path):
+    layer = oracle.random_fp8(576, 576, scale=np.uint8)
+    config, tensors = export(oracle.block_fp8, layer)
+    tensors["proj.weight_scale_inv"] = tensors["proj.weight_scale_inv"].view(torch.float8_e8m0fnu)
+    assert_loads(save(tmp_path, config | {"scale_fmt": "ue8m0"}, tensors), proj=layer)
+
+
+@pytest.mark.parametrize(
+    ("name", "tensor", "byte", "message"),
+    [
+        ("fp8-block", "weight", 0x7F, "expected numbers, got nan at [1, 0]"),
+        ("fp8-channel", "weight", 0xFF, "expected numbers, got nan at [1, 0]"),
+        ("fp8-block-e8m0", "weight_scale_inv", 0xFF, "expected numbers that are not negative"),
+        ("mxfp4", "weight_scale", 0xFF, "expected numbers that are not negative, got nan"),
+        ("nvfp4-modelopt", "weight_scale", 0x7F, "expected numbers that are not negative, got nan"),
+        (
+            "nvfp4-compressed",
+            "weight_scale",
+            0xB8,
+            "expected numbers that are not negative, got -1",
+        ),
+    ],
+)
+def test_bad_8_bit_floats_are_refused(tmp_path, name, tensor, byte, message):
+    config, tensors = export(FORMATS[name].writer, FORMATS[name].make(128, 136))
+    tensors[f"proj.{tensor}"].view(torch.uint8)[1, 0] = byte
+    assert_refused(save(tmp_path, config, tensors), f"proj.{tensor}: {message}")
+
+
+@pytest.mark.parametrize(
+    ("name", "tensor", "value", "message"),
+    [
+        ("nvfp4-modelopt", "weight_scale_2", np.float32("nan"), "expected a finite scale"),
+        ("nvfp4-compressed", "weight_global_scale", np.float32(0), "expected a finite scale other"),
+        ("packed8", "weight_global_scale", np.float32(2), "expected only in NVFP4"),
+        ("mxfp4", "weight_g_idx", np.arange(128) % 4, "expected only in layers of integers"),
+        ("fp8-tensor", "weight_zero_point", np.int8([3]), "expected 0"),
+        ("packed4-act-order", "weight_zero_point", np.full((24, 4), 8, "i1"), "expected values"),
+        ("hqq4", "axis", np.array(0), "expected 1, got 0"),
+    ],
+)
+def test_values_that_cannot_apply_are_refused(tmp_path, name, tensor, value, message):
+    config, tensors = export(FORMATS[name].writer, FORMATS[name].make(128, 24))
+    save(tmp_path, config, tensors | {f"proj.{tensor}": value})
+    assert_refused(tmp_path, f"proj.{tensor}: {message}")
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "scheme", "message"),
+    [
+        ("packed8", {"format": "marlin-24"}, {}, 'format: expected "pack-quantized" or'),
+        ("packed8", {"transform_config": {"u": {}}}, {}, "transform_config: expected nothing"),
+        ("packed8", {"sparsity_config": {"format": "x"}}, {}, "sparsity_config: expected nothing"),
+        ("packed8", {"config_groups": {}}, {}, "proj.weight_scale: present, but no single one"),
+        ("packed8", {}, {"num_bits": 5}, "group_0: weights: num_bits: expected 2 or 4 or 8, got 5"),
+        (
+            "packed8",
+            {},
+            {"num_bits": 4},
+            "proj.weight_packed: expected shape [24, 32], got [24, 64]",
+        ),
+        (
+            "packed8",
+            {},
+            {"group_size": 64},
+            "proj.weight_scale: expected shape [24, 4], got [24, 2]",
+        ),
+        ("packed8", {}, {"strategy": "token"}, 'strategy: expected "tensor" or'),
+        ("fp8-channel", {}, {"strategy": "block"}, "block_structure: expected two positive sizes"),
+        ("mxfp4", {}, {"group_size": 16}, "group_size: expected 32, got 16"),
+        ("nvfp4-modelopt", {"quant_algo": "NVFP4_AWQ"}, {}, 'quant_algo: expected "NVFP4" or'),
+        ("fp8-block", {"fmt": "e5m2"}, {}, 'fmt: expected "e4m3", got "e5m2"'),
+        ("fp8-block", {"weight_block_size": [128]}, {}, "weight_block_size: expected two positive"),
+        ("fp8-block", {"weight_block_size": [64, 64]}, {}, "proj.weight_scale_inv: expected shape"),
+    ],
+)
+def test_bad_schemes_are_refused(tmp_path, name, keys, scheme, message):
+    config, tensors = export(FORMATS[name].writer, FORMATS[name].make(256, 24))
+    if scheme:
+        config["config_groups"]["group_0"]["weights"] |= scheme
+    assert_refused(save(tmp_path, config | keys, tensors), message)
+
+
+def test_stacked_experts_are_refused(tmp_path):
+    tensors = {
+        "mlp.experts.down_proj_blocks": np.zeros((4, 8, 2, 16), np.uint8),
+        "mlp.experts.down_proj_scales": np.zeros((4, 8, 2), np.uint8),
+    }
+    save(tmp_path, {"quant_method": "mxfp4"}, tensors)
+    assert_refused(tmp_path, "mlp.experts.down_proj_blocks: expected one layer's matrix")

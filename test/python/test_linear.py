@@ -2,55 +2,20 @@
 
 import copy
 import gc
-import itertools
-import random
+import pickle
 
 import pytest
 import torch
 
 import oracle
 import quant_opt
+from formats import FORMATS
 from oracle import assert_product, random_input, random_layer
 
 HALVES = (torch.float16, torch.bfloat16)
 ROWS = (0, 1, 2, 7, 8, 9, 16, 33, 64, 100, 129, 500, 2051)
 # The CPU runs plain loops, so it takes only products up to this many multiplications.
 CPU_WORK = 20_000_000
-
-# Each writer, with what its K and N must be multiples of and its least zero point.
-WRITERS = [
-    (oracle.gptq_v1, 1, 1, 1),
-    (oracle.gptqmodel_v1, 1, 1, 0),
-    (oracle.gptq_v2, 1, 1, 0),
-    (oracle.awq_gemm, 1, 8, 0),
-    (oracle.awq_gemv, 8, 1, 0),
-]
-SHAPES = [(96, 8), (200, 24), (256, 128), (576, 67), (100, 200), (1024, 264), (384, 577)]
-
-
-def random_cases():
-    """Every format with every group size and type, the other properties taking turns."""
-    rng = random.Random(0)
-    shapes = itertools.cycle(SHAPES)
-    for seed, (entry, group_size, dtype) in enumerate(
-        itertools.product(WRITERS, [32, 64, 128, -1], HALVES)
-    ):
-        writer, k_step, n_step, least_zero = entry
-        k, n = next(shapes)
-        k, n = k + -k % k_step, n + -n % n_step
-        zeros = rng.choice([(8, 8), (least_zero, 15), (least_zero, 15)])
-        bias = rng.random() < 0.5
-        name = f"{writer.__name__}-{k}x{n}-g{group_size}-z{zeros[0]}..{zeros[1]}-{bias=}-{dtype}"
-        yield pytest.param(writer, (k, n, group_size, zeros, bias, seed), dtype, id=name)
-
-
-@pytest.fixture
-def load(tmp_path_factory):
-    def load(layer, writer=oracle.gptq_v2, **options):
-        exported = oracle.export(writer, layer, **options)
-        return quant_opt.load_linears(oracle.save(tmp_path_factory.mktemp("m"), *exported))["proj"]
-
-    return load
 
 
 @pytest.fixture
@@ -71,10 +36,37 @@ def assert_runs(linear, layer, dtype, device, leading=(5,)):
     assert_product(linear(x), x, layer.weight, layer.bias)
 
 
-@pytest.mark.parametrize(("writer", "properties", "dtype"), list(random_cases()))
-def test_random_layers(load, writer, properties, dtype, device):
-    layer = random_layer(*properties)
-    assert_all_rows(load(layer, writer), layer, dtype, device)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("gptq2", torch.float16),
+        ("gptq3-act-order", torch.bfloat16),
+        ("gptq4-uneven", torch.float16),
+        ("packed8", torch.bfloat16),
+        ("hqq4", torch.float16),
+        ("nvfp4-modelopt", torch.bfloat16),
+        ("mxfp4", torch.float16),
+        ("fp8-block", torch.bfloat16),
+    ],
+    ids=str,
+)
+def test_one_function_takes_any_rows(load, name, dtype, device):
+    layer = FORMATS[name].make(576, 200, bias=True)
+    assert_all_rows(load(layer, FORMATS[name].writer), layer, dtype, device)
+
+
+@pytest.mark.parametrize("name", ["gptq4-act-order", "nvfp4-modelopt"])
+def test_a_layer_runs_on_its_target(load, name, backend):
+    device, target = backend
+    layer = FORMATS[name].make(576, 200)
+    linear = quant_opt.Linear(load(layer, FORMATS[name].writer).quantized, target=target)
+    assert_all_rows(linear, layer, torch.float16, device)
+
+
+def test_refuses_an_unknown_target(load, layer, gpu):
+    linear = quant_opt.Linear(load(layer).quantized, target="sm_1").to(gpu)
+    with pytest.raises(ValueError, match=r"sm_80.*got 'sm_1'"):
+        linear(random_input((1, 256), torch.float16, gpu))
 
 
 @pytest.mark.parametrize(
@@ -92,12 +84,6 @@ def test_awkward_shapes(load, writer, k, n, group_size, dtype, device):
     assert_all_rows(load(layer, writer), layer, dtype, device)
 
 
-@pytest.mark.parametrize("word", ["int8", "int16"])
-def test_narrow_words(load, word, device):
-    layer = random_layer(130, 37, 64, zeros=(0, 15))
-    assert_all_rows(load(layer, oracle.gptqmodel_v1, word=word), layer, torch.float16, device)
-
-
 @pytest.mark.parametrize("writer", [oracle.gptq_v1, oracle.awq_gemm, oracle.awq_gemv])
 def test_dequantize_rounds_once(load, layer, writer, dtype, device):
     actual = load(layer, writer).to(device).dequantize(dtype)
@@ -109,8 +95,7 @@ def test_dequantize_rounds_once(load, layer, writer, dtype, device):
 def test_other_types_of_scales_and_bias(layer, stored, dtype, device):
     _, tensors = oracle.export(oracle.gptq_v2, layer)
     qweight, scales, qzeros, bias = (
-        torch.from_numpy(tensors[f"proj.{name}"]).to(device)
-        for name in ["qweight", "scales", "qzeros", "bias"]
+        tensors[f"proj.{name}"].to(device) for name in ["qweight", "scales", "qzeros", "bias"]
     )
     scales, bias = scales.to(stored), bias.to(stored)
     layer.scales, layer.bias = oracle.to_float64(scales), oracle.to_float64(bias)
@@ -147,6 +132,12 @@ def test_one_layer_takes_both_types_and_copies(load, layer, device):
     for dtype in HALVES:
         assert_runs(linear, layer, dtype, device)
     assert_runs(copy.deepcopy(linear), layer, torch.float16, device)
+
+
+def test_a_layer_of_8_bit_floats_is_pickled(load):
+    layer = oracle.random_mxfp4()
+    linear = pickle.loads(pickle.dumps(load(layer, oracle.mxfp4_pack_quantized)))
+    assert torch.equal(linear.dequantize(), torch.from_numpy(layer.weight.T).bfloat16())
 
 
 @pytest.mark.parametrize("shape", [(3, 128), (2, 3, 512)], ids=str)

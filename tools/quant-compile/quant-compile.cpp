@@ -73,7 +73,7 @@ static FailureOr<std::string> compile(ModuleOp module, const Flags &flags) {
       findPtxas(UnknownLoc::get(module.getContext()));
   if (failed(ptxas))
     return failure();
-  FailureOr<Assembly> assembly = assemble(*kernels, *ptxas);
+  FailureOr<Assembly> assembly = assemble(*kernels, *ptxas, options.chip);
   if (failed(assembly))
     return failure();
   return llvm::toStringRef(assembly->cubin).str();

@@ -21,9 +21,17 @@ const llvm::fltSemantics *getSemantics(ElementType element) {
     return &APFloat::IEEEsingle();
   case ElementType::F64:
     return &APFloat::IEEEdouble();
+  case ElementType::F8E4M3FN:
+    return &APFloat::Float8E4M3FN();
+  case ElementType::F8E8M0FNU:
+    return &APFloat::Float8E8M0FNU();
   default:
     return nullptr;
   }
+}
+
+bool isFloat8(ElementType element) {
+  return getSemantics(element) && runtime::getByteSize(element) == 1;
 }
 
 double HostTensor::get(size_t index) const {

@@ -14,6 +14,8 @@ namespace quant_opt::run {
 /// Null for an integer type.
 const llvm::fltSemantics *getSemantics(runtime::ElementType element);
 
+bool isFloat8(runtime::ElementType element);
+
 struct HostTensor {
   /// All zeros. `type` must be static.
   explicit HostTensor(const runtime::TensorType &type)

@@ -28,8 +28,10 @@ template <typename... Parts>
   throw runtime::Error(QuantOptErrorArgument, path, ": ", parts...);
 }
 
-/// Such as `f2`.
+/// Such as `f2`. NumPy has no 8-bit floats, so bytes hold their bits.
 std::string getTypeCode(ElementType element) {
+  if (isFloat8(element))
+    return "u1";
   const char *kind = element == ElementType::U8 ? "u" : "i";
   return (getSemantics(element) ? "f" : kind) +
          std::to_string(runtime::getByteSize(element));
@@ -95,13 +97,14 @@ HostTensor readNpy(const std::string &path, ElementType element) {
   StringRef data = (*buffer)->getBuffer();
   Header header = consumeHeader(path, data);
 
-  bool isRaw = element == ElementType::BF16 && header.typeCode == "V2";
+  bool isRaw = (element == ElementType::BF16 && header.typeCode == "V2") ||
+               (isFloat8(element) && header.typeCode == "V1");
   ElementType stored =
       element == ElementType::BF16 && !isRaw ? ElementType::F32 : element;
   std::string expected = getTypeCode(stored);
   bool isOtherSign =
-      !getSemantics(stored) && (header.typeCode == "i" + expected.substr(1) ||
-                                header.typeCode == "u" + expected.substr(1));
+      expected[0] != 'f' && (header.typeCode == "i" + expected.substr(1) ||
+                             header.typeCode == "u" + expected.substr(1));
   if (header.typeCode != expected && !isRaw && !isOtherSign)
     fail(path, "expected dtype '", expected, "', got '", header.typeCode, "'");
   runtime::TensorType type{stored, header.shape};

@@ -106,7 +106,8 @@ Reference evaluateReference(const Program &program,
 
   std::vector<HostTensor> wide;
   for (const HostTensor &input : inputs)
-    wide.push_back(getSemantics(input.type.element)
+    wide.push_back(getSemantics(input.type.element) &&
+                           !isFloat8(input.type.element)
                        ? input.convert(runtime::ElementType::F64)
                        : input);
   return {Workload(**executable, nullptr, wide).evaluate(),

@@ -4,6 +4,7 @@
 #include "Inputs.h"
 #include "Npy.h"
 #include "Reference.h"
+#include "quant-opt/Program/ChooseTarget.h"
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
 
@@ -35,6 +36,9 @@ struct Options {
       cl::values(
           clEnumValN(DeviceKind::Cpu, "cpu", "This machine's CPU"),
           clEnumValN(DeviceKind::Cuda, "cuda", "The first visible GPU"))};
+  cl::opt<std::string> target{
+      "target", cl::cat(category), cl::value_desc("chip"),
+      cl::desc("Run an older chip's code, such as sm_80, on the GPU")};
   cl::opt<std::string> function{
       "function", cl::cat(category), cl::value_desc("name"),
       cl::desc("The function to run, if there are several")};
@@ -61,19 +65,19 @@ struct Options {
 };
 
 /// Opens the GPU that the options ask for, if any, and says which device runs.
-std::unique_ptr<runtime::Device> chooseDevice(DeviceKind kind) {
+std::unique_ptr<runtime::Device> chooseDevice(DeviceKind kind,
+                                              const std::string &target = "") {
   std::string reason;
   if (kind != DeviceKind::Cpu) {
     try {
       auto gpu = std::make_unique<runtime::Device>(0);
-      if (kind == DeviceKind::Cuda || Program::canTarget(*gpu)) {
-        std::cout << "device: cuda (" << gpu->getName() << ", "
-                  << gpu->getChip() << ")\n";
-        return gpu;
-      }
-      reason = "no code generation for " + gpu->getChip();
+      std::string code = chooseTarget(*gpu, target).chip;
+      std::cout << "device: cuda (" << gpu->getName() << ", " << gpu->getChip()
+                << (code == gpu->getChip() ? "" : ", code for " + code)
+                << ")\n";
+      return gpu;
     } catch (const Error &error) {
-      if (kind == DeviceKind::Cuda)
+      if (kind == DeviceKind::Cuda || !target.empty())
         throw;
       // What follows a semicolon is advice for those who asked for the GPU.
       reason = llvm::StringRef(error.what()).split(';').first;
@@ -115,17 +119,19 @@ bool runFile(const Options &options) {
   std::unique_ptr<runtime::Device> gpu;
   std::unique_ptr<runtime::Executable> executable;
   if (runtime::hasModuleMagic(arrayRefFromStringRef(text))) {
-    if (options.device == DeviceKind::Cpu || options.check)
-      throw Error(
-          QuantOptErrorArgument,
-          "expected IR for --device=cpu or --check, got a compiled module");
+    if (options.device == DeviceKind::Cpu || options.check ||
+        !options.target.empty())
+      throw Error(QuantOptErrorArgument,
+                  "expected IR for --device=cpu, --check or --target, got a "
+                  "compiled module");
     runtime::Module module = runtime::deserialize(arrayRefFromStringRef(text));
     gpu = chooseDevice(DeviceKind::Cuda);
     executable = runtime::loadOnGpu(module, options.function, *gpu);
   } else {
     program.emplace(text.str(), options.file, options.function);
-    gpu = chooseDevice(options.device);
-    executable = gpu ? program->compileForGpu(*gpu) : program->compileForCpu();
+    gpu = chooseDevice(options.device, options.target);
+    executable = gpu ? program->compileForGpu(*gpu, options.target)
+                     : program->compileForCpu();
   }
 
   const runtime::Function &function = executable->getFunction();

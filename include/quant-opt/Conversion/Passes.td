@@ -57,6 +57,7 @@ def ConvertQuantGPUToNVVMPass : Pass<"quant-gpu-to-nvvm", "::mlir::func::FuncOp"
     Expects roles, and planned shared memory. Only `tensor_map` is left, in
     front of its launch.
   }];
+  let options = [ChipOption];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
     "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",

@@ -17,6 +17,8 @@ struct GpuOptions {
   std::string chip = "sm_90a";
   /// 0 stands for the count on the chip's usual card.
   unsigned multiprocessors = 0;
+  /// If set, the newer chip that the code for `chip` is assembled for.
+  std::string assembleFor = {};
 };
 
 /// Adds our dialects, the upstream ones that we read or produce, and their

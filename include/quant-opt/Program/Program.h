@@ -24,20 +24,17 @@ public:
 
   const std::string &getFunctionName() const { return function; }
 
-  /// The positions of the arguments that feed nothing but `dequantize`, or the
-  /// `repack` that it becomes.
+  /// The positions of the arguments that feed nothing but a weight's
+  /// `dequantize`, or the `repack` that it becomes.
   std::span<const uint32_t> getWeightArguments() const {
     return weightArguments;
   }
 
   std::unique_ptr<runtime::Executable> compileForCpu() const;
 
-  /// Whether the compiler generates code for the chip of `device`.
-  static bool canTarget(const runtime::Device &device);
-
-  /// Goes through the disk cache.
+  /// Goes through the disk cache. `target` is as for `chooseTarget`.
   std::unique_ptr<runtime::Executable>
-  compileForGpu(const runtime::Device &device) const;
+  compileForGpu(const runtime::Device &device, const std::string &target) const;
 
   /// Hands `action` a fresh copy of the function, in a module that has only
   /// what it refers to. If `action` returns false, throws its diagnostics.

@@ -24,6 +24,9 @@ public:
   int getAttribute(int attribute) const;
   std::string getName() const;
 
+  /// The compute capability without its dot, such as 90.
+  int getCapability() const;
+
   /// The target that makes full use of the GPU, such as `sm_90a`.
   std::string getChip() const;
 

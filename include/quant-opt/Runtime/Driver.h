@@ -19,6 +19,7 @@ inline constexpr int kDeviceMultiprocessors = 16;
 inline constexpr int kDeviceL2Bytes = 38;
 inline constexpr int kDeviceMajor = 75;
 inline constexpr int kDeviceMinor = 76;
+inline constexpr int kDeviceSharedBytesPerMultiprocessor = 81;
 inline constexpr int kFunctionMaxDynamicSharedBytes = 8;
 inline constexpr int kFunctionSharedCarveout = 9;
 inline constexpr int kFunctionNonPortableCluster = 14;

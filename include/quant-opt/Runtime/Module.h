@@ -13,7 +13,19 @@
 
 namespace quant_opt::runtime {
 
-enum class ElementType : uint8_t { F16, BF16, F32, F64, I8, I16, I32, I64, U8 };
+enum class ElementType : uint8_t {
+  F16,
+  BF16,
+  F32,
+  F64,
+  I8,
+  I16,
+  I32,
+  I64,
+  U8,
+  F8E4M3FN,
+  F8E8M0FNU
+};
 
 /// Stands in a shape for the row count, which all dynamic dimensions of a
 /// function share.

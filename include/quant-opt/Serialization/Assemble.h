@@ -24,9 +24,10 @@ struct Assembly {
   bool serialized = false;
 };
 
-/// Translates `module` and runs `ptxas` on it.
+/// Translates `module` and runs `ptxas` on it, for its own `chip` or a newer
+/// one.
 llvm::FailureOr<Assembly> assemble(mlir::gpu::GPUModuleOp module,
-                                   llvm::StringRef ptxas);
+                                   llvm::StringRef ptxas, llvm::StringRef chip);
 
 /// Moves all kernels of `module` into its first `gpu.module`, and returns that.
 /// The host functions are no longer valid afterwards.

@@ -38,6 +38,14 @@ inline mlir::Value convertFloat(mlir::ImplicitLocOpBuilder &b,
   return convertFloat(b, convertFloat(b, value, b.getF32Type()), element);
 }
 
+/// The f32 that an E8M0 `exponent`, given as an i32, stands for.
+inline mlir::Value decodePower(mlir::ImplicitLocOpBuilder &b, Int exponent) {
+  // The smallest is subnormal, and the largest is NaN.
+  Int bits = (exponent << 23).max(1 << 22);
+  return mlir::arith::BitcastOp::create(
+      b, b.getF32Type(), exponent.equals(255).select(bits | 1 << 22, bits));
+}
+
 /// A float, or a vector of equal ones.
 inline mlir::Value floatConstant(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
                                  double number) {

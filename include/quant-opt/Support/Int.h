@@ -50,6 +50,11 @@ public:
   Int equals(auto other) const { return compare(Predicate::eq, other); }
   Int differs(auto other) const { return compare(Predicate::ne, other); }
 
+  /// This is the condition.
+  Int select(mlir::Value ifTrue, mlir::Value ifFalse) const {
+    return create<mlir::arith::SelectOp>(value, ifTrue, ifFalse);
+  }
+
   /// Zero-extends or truncates.
   Int to(mlir::Type type) const {
     using namespace mlir::arith;

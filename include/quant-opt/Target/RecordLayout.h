@@ -14,10 +14,46 @@ struct WeightIndex {
   Int column;
 };
 
-/// Codes are numbered as they lie in memory, from the first word's lowest bits.
-/// These two functions are inverses, and follow from one table.
-WeightIndex getWeightIndex(Int codeNumber);
-Int getCodeNumber(WeightIndex index);
+/// A record is eight fragments, so each lane has 32 registers of two codes.
+inline constexpr int64_t kFragmentRegisters = 4;
+inline constexpr int64_t kRecordRegisters = 32;
+
+/// Where the tensor core wants an element.
+struct RegisterIndex {
+  Int lane;
+  Int number;
+  Int half;
+};
+
+/// These two are inverses, and follow from one table.
+WeightIndex getWeightIndex(RegisterIndex index);
+RegisterIndex getRegisterIndex(WeightIndex index);
+
+/// A lane's codes fill this many words, which it loads in runs.
+int64_t getLaneWords(ext::RecordAttr record);
+int64_t getRunWords(ext::RecordAttr record);
+
+/// Where a lane's word lies in the record, and the reverse.
+struct LaneWord {
+  Int lane;
+  Int word;
+};
+Int getRecordWord(ext::RecordAttr record, LaneWord index);
+LaneWord getLaneWord(ext::RecordAttr record, Int recordWord);
+
+/// Builds a lane's `word`. `getCode` gives the i32 code in a half of one of its
+/// registers.
+Int packWord(ext::RecordAttr record, Int word,
+             llvm::function_ref<Int(Int number, int64_t half)> getCode);
+
+/// A word that has a register's codes at bit `shift` of each half.
+struct RegisterCodes {
+  Int word;
+  Int shift;
+};
+/// The inverse of `packWord`. `getWord` gives one of the lane's words.
+RegisterCodes findRegister(ext::RecordAttr record, Int number,
+                           llvm::function_ref<Int(Int word)> getWord);
 
 /// Scales and zero points are numbered alike, each in their own section:
 ///
@@ -27,25 +63,6 @@ Int getCodeNumber(WeightIndex index);
 /// `k` is the group's first row.
 WeightIndex getScaleIndex(ext::RecordAttr record, Int scaleNumber);
 Int getScaleNumber(ext::RecordAttr record, WeightIndex index);
-
-/// How one register of a fragment comes out of a word of codes. In each half,
-///
-///   (word >> shift) & mask | exponent
-///
-/// are the bits of the float `bias + unit * code`.
-struct CodeField {
-  unsigned shift;
-  uint16_t mask;
-  uint16_t exponent;
-  double bias;
-  double unit;
-};
-
-/// Whether `type`'s subnormals are large enough that no product underflows f32.
-bool hasUsefulSubnormals(mlir::FloatType type);
-
-CodeField getCodeField(ext::RecordAttr record, mlir::FloatType type,
-                       unsigned fragmentRegister, bool subnormal);
 
 } // namespace quant_opt
 

@@ -15,11 +15,17 @@ struct TargetInfo {
   /// The PTX version to emit, as an LLVM feature.
   llvm::StringLiteral ptx;
   unsigned multiprocessors;
+  /// The copy engine, with tensor maps, and barriers that count bytes.
+  bool hasBulkCopies;
+  bool hasClusters;
+  /// A kernel can start before its predecessor in the stream has ended.
+  bool hasDependentLaunch;
+  bool hasWarpgroupMma;
   /// Per SM. The driver keeps `reservedSharedBytes` for each block on it.
   int64_t sharedBytes;
   int64_t reservedSharedBytes;
   unsigned registers;
-  /// Measured rates of the whole card, for floors and costs.
+  /// Rates of the whole card, for floors and costs.
   double bytesPerMicrosecond;
   double flopsPerMicrosecond;
 

@@ -3,10 +3,10 @@
 #include "quant-opt/Conversion/Passes.h"
 
 #include "Elements.h"
+#include "Generics.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "quant-opt/Support/Emit.h"
-#include "quant-opt/Target/RecordLayout.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace quant_opt {
@@ -18,110 +18,26 @@ using namespace mlir;
 using namespace quant_opt;
 
 using namespace quant_opt::ext;
-using utils::IteratorType;
-
-using ElementFn = function_ref<Value(ImplicitLocOpBuilder &, ArrayRef<Int>)>;
-using BodyFn = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
-
-/// A generic with one result; `maps` ends with that of `init`.
-static Value buildGeneric(ImplicitLocOpBuilder &b, ValueRange inputs,
-                          Value init, ArrayRef<AffineMap> maps, BodyFn body) {
-  SmallVector<IteratorType> iterators;
-  for (unsigned dim = 0; dim < maps.back().getNumDims(); ++dim)
-    iterators.push_back(maps.back().isFunctionOfDim(dim)
-                            ? IteratorType::parallel
-                            : IteratorType::reduction);
-  return linalg::GenericOp::create(
-             b, init.getType(), inputs, init, maps, iterators,
-             [&](OpBuilder &builder, Location loc, ValueRange elements) {
-               ImplicitLocOpBuilder nested(loc, builder);
-               linalg::YieldOp::create(nested, body(nested, elements));
-             })
-      .getResult(0);
-}
-
-/// Fills `init` with a function of each element's indices.
-static Value tabulate(ImplicitLocOpBuilder &b, Value init, ElementFn element) {
-  int64_t rank = cast<ShapedType>(init.getType()).getRank();
-  return buildGeneric(b, {}, init, b.getMultiDimIdentityMap(rank),
-                      [&](ImplicitLocOpBuilder &b, ValueRange) {
-                        SmallVector<Int, 3> at;
-                        for (int64_t dim = 0; dim < rank; ++dim)
-                          at.emplace_back(b, linalg::IndexOp::create(b, dim));
-                        return element(b, at);
-                      });
-}
-
-static Value getEmpty(ImplicitLocOpBuilder &b, RankedTensorType type) {
-  return tensor::EmptyOp::create(b, type.getShape(), type.getElementType());
-}
 
 static Value decompose(ImplicitLocOpBuilder &b, UnpackOp op) {
-  return tabulate(b, getEmpty(b, op.getType()), [&](auto &b, ArrayRef<Int> at) {
-    return readCode(b, op.getWords(), op.getBits(), op.getPacking(), at)
-        .to(op.getType().getElementType());
-  });
+  return tabulate(b, getEmpty(b, op.getType(), op.getWords()),
+                  [&](auto &b, ArrayRef<Int> at) {
+                    return readCode(b, op.getWords(), op.getBits(),
+                                    op.getPacking(), at)
+                        .to(op.getType().getElementType());
+                  });
 }
 
 static Value decompose(ImplicitLocOpBuilder &b, DequantizeOp op) {
-  StoredWeight weight = {op.getCodes(), op.getScales(), op.getZeros(),
-                         op.getFormat()};
-  return tabulate(b, getEmpty(b, op.getType()), [&](auto &b, ArrayRef<Int> at) {
-    return convertFloat(b, weight.getValue(b, at),
-                        op.getType().getElementType());
-  });
-}
-
-static Value decompose(ImplicitLocOpBuilder &b, RepackOp op) {
-  StoredWeight weight = {op.getCodes(), op.getScales(), op.getZeros(),
-                         op.getFormat()};
-  RecordAttr record = op.getRecord();
-  Value records = getEmpty(b, op.getType());
-
-  // Fills words `first` to `end` of every record with values of `bits` bits.
-  // `locate` gives the place in the record that a value belongs to.
-  auto fillSection = [&](int64_t first, int64_t end, int64_t bits,
-                         function_ref<WeightIndex(Int)> locate,
-                         ElementFn read) {
-    SmallVector<OpFoldResult> sizes =
-        tensor::getMixedSizes(b, b.getLoc(), records);
-    sizes[2] = b.getIndexAttr(end - first);
-    auto offsets = getAsIndexOpFoldResult(b.getContext(), {0, 0, first});
-    SmallVector<OpFoldResult> strides(3, b.getIndexAttr(1));
-    Value section =
-        tensor::ExtractSliceOp::create(b, records, offsets, sizes, strides);
-    section = tabulate(b, section, [&](auto &b, ArrayRef<Int> at) {
-      Int word = Int::i32(b, 0);
-      for (int64_t lane = 0; lane < 32 / bits; ++lane) {
-        WeightIndex index = locate(at[2] * (32 / bits) + lane);
-        SmallVector<Int, 2> source = {
-            (at[0] * RecordAttr::kDepth + index.k).min(op.getDepth() - 1),
-            (at[1] * RecordAttr::kColumns + index.column)
-                .min(op.getColumns() - 1)};
-        if (op.getTransposed())
-          std::swap(source[0], source[1]);
-        word = word | Int(b, read(b, source)).toI32() << lane * bits;
-      }
-      return word;
-    });
-    records = tensor::InsertSliceOp::create(b, section, records, offsets, sizes,
-                                            strides);
-  };
-  auto locateScale = [&](Int number) { return getScaleIndex(record, number); };
-  unsigned scaleBits = record.getScale().getWidth();
-
-  fillSection(0, record.getScalesWord(), record.getBits(), getWeightIndex,
-              [&](auto &b, ArrayRef<Int> at) { return weight.getCode(b, at); });
-  fillSection(record.getScalesWord(), record.getZerosWord(), scaleBits,
-              locateScale, [&](auto &b, ArrayRef<Int> at) {
-                return arith::BitcastOp::create(b, b.getIntegerType(scaleBits),
-                                                weight.getScale(b, at));
-              });
-  if (record.getZerosWord() < record.getWords())
-    fillSection(
-        record.getZerosWord(), record.getWords(), record.getBits(), locateScale,
-        [&](auto &b, ArrayRef<Int> at) { return weight.getZero(b, at); });
-  return records;
+  StoredWeight weight = {
+      {op.getCodes(), op.getScales(), op.getZeros(), op.getGroups()},
+      op.getFormat()};
+  return tabulate(b, getEmpty(b, op.getType(), op.getCodes()),
+                  [&](auto &b, ArrayRef<Int> at) {
+                    return convertFloat(b,
+                                        weight.getValue(b, at, op.getGlobal()),
+                                        op.getType().getElementType());
+                  });
 }
 
 /// The f32 product, of the shape of `like`. The innermost loop walks the weight
@@ -198,15 +114,15 @@ struct Decompose : quant_opt::impl::DecomposePassBase<Decompose> {
       if (keepFused && isa<FusedMatmulOp>(op))
         return;
       TypeSwitch<Operation *>(op)
-          .Case<UnpackOp, DequantizeOp, RepackOp, MatmulOp, FusedMatmulOp>(
-              [&](auto op) {
-                if (op->getNumResults() == 0) {
-                  op.emitOpError("expected tensors, got buffers");
-                  return signalPassFailure();
-                }
-                ImplicitLocOpBuilder b(op.getLoc(), op);
-                IRRewriter(b).replaceOp(op, decompose(b, op));
-              });
+          .Case<UnpackOp, DequantizeOp, SortGroupsOp, RepackOp, MatmulOp,
+                FusedMatmulOp>([&](auto op) {
+            if (op->getNumResults() == 0) {
+              op.emitOpError("expected tensors, got buffers");
+              return signalPassFailure();
+            }
+            ImplicitLocOpBuilder b(op.getLoc(), op);
+            IRRewriter(b).replaceOp(op, decompose(b, op));
+          });
     });
   }
 };

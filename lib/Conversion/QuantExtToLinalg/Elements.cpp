@@ -1,92 +1,174 @@
-//===- Elements.cpp - One element of a weight, from any storage -----------===//
+//===- Elements.cpp - One element, from any storage -----------------------===//
 
 #include "Elements.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "quant-opt/Support/Emit.h"
+#include "quant-opt/Target/CodeField.h"
 #include "quant-opt/Target/RecordLayout.h"
+
+#include <cmath>
 
 using namespace mlir;
 using namespace quant_opt;
 using ext::RecordAttr;
 
-static Value extract(ImplicitLocOpBuilder &b, Value tensor, ArrayRef<Int> at) {
-  return tensor::ExtractOp::create(b, tensor, SmallVector<Value>(at));
+static Int extract(ImplicitLocOpBuilder &b, Value tensor, ArrayRef<Int> at) {
+  return getBits(b,
+                 tensor::ExtractOp::create(b, tensor, SmallVector<Value>(at)));
 }
 
-static Int getLane(ImplicitLocOpBuilder &b, Value word, Int lane,
-                   int64_t bits) {
-  return (Int(b, word).toI32() >> lane.toI32() * bits) & ((1 << bits) - 1);
+static Int getField(Int word, Int shift, int64_t bits) {
+  return bits == 32 ? word : (word >> shift.toI32()) & ((1 << bits) - 1);
+}
+
+Int quant_opt::getBits(ImplicitLocOpBuilder &b, Value value) {
+  Type bits = b.getIntegerType(value.getType().getIntOrFloatBitWidth());
+  return Int(b, b.createOrFold<arith::BitcastOp>(bits, value)).toI32();
+}
+
+Value quant_opt::decodeBits(ImplicitLocOpBuilder &b, Int bits, Type type) {
+  FloatType f32 = b.getF32Type();
+  int64_t width = type.getIntOrFloatBitWidth();
+  if (type.isInteger())
+    return arith::SIToFPOp::create(b, f32, Value(bits));
+  if (isa<Float8E8M0FNUType>(type))
+    return decodePower(b, bits);
+  if (width >= 16)
+    return convertFloat(b,
+                        arith::BitcastOp::create(
+                            b, type, Value(bits.to(b.getIntegerType(width)))),
+                        f32);
+
+  // With its fields in f16's, a narrow float is off by a fixed power of two,
+  // subnormals included. In f32's, those would be slow on the CPU.
+  FloatType half = b.getF16Type();
+  int64_t sign = int64_t{1} << (width - 1);
+  Int magnitude = bits & (sign - 1);
+  Int moved = magnitude << getCodeField(type, half, 0, 0).position;
+  if (isa<Float8E4M3FNType>(type))
+    moved = magnitude.equals(sign - 1).select(Int::i32(b, 0x7e00), moved);
+  return arith::MulFOp::create(
+      b, decodeBits(b, moved | (bits & sign) << (16 - width), half),
+      floatConstant(b, f32, std::ldexp(1.0, -getBareUnit(type, half, 0))));
 }
 
 /// The one formula that every format and layout shares.
-static Value dequantize(ImplicitLocOpBuilder &b, Int code, Int zero,
-                        Value scale) {
-  Type f32 = b.getF32Type();
-  return arith::MulFOp::create(b, arith::SIToFPOp::create(b, f32, code - zero),
-                               convertFloat(b, scale, f32));
+static Value dequantize(ImplicitLocOpBuilder &b, Int code, Type codeType,
+                        Int zero, Type zeroType, Value scale) {
+  Value centered = isa_and_present<FloatType>(zeroType)
+                       ? arith::SubFOp::create(b, decodeBits(b, code, codeType),
+                                               decodeBits(b, zero, zeroType))
+                       : decodeBits(b, code - zero, codeType);
+  return scale ? arith::MulFOp::create(b, centered, scale) : centered;
 }
 
 Int quant_opt::readCode(ImplicitLocOpBuilder &b, Value words, unsigned bits,
                         ext::PackingAttr packing, ArrayRef<Int> indices) {
-  int64_t lanes = getElementTypeOrSelf(words).getIntOrFloatBitWidth() / bits;
+  auto type = cast<ShapedType>(words.getType());
+  int64_t width = type.getElementTypeBitWidth();
+  unsigned axis = packing.getAxis();
   SmallVector<Int, 2> at(indices);
-  Int number = at[packing.getAxis()] % lanes;
-  at[packing.getAxis()] = at[packing.getAxis()] / lanes;
-  Int lane = number;
+  if (width % bits != 0) {
+    Int start = indices[axis] * bits, shift = (start % width).toI32();
+    at[axis] = start / width;
+    Int low = extract(b, words, at) >> shift;
+    at[axis] = (at[axis] + 1).min(type.getDimSize(axis) - 1);
+    // Two shifts, because one by the whole width is undefined.
+    Int high = extract(b, words, at) << 1 << (shift ^ (width - 1));
+    return (low | high) & ((1 << bits) - 1);
+  }
+  Int number = indices[axis] % (width / bits), lane = number;
+  at[axis] = indices[axis] / (width / bits);
   for (auto [i, held] : llvm::enumerate(packing.getOrder()))
-    lane = Int(b, arith::SelectOp::create(
-                      b, number.equals(held),
-                      Int::index(b, static_cast<int64_t>(i)), lane));
-  return getLane(b, extract(b, words, at), lane, bits);
+    lane = number.equals(held).select(Int::index(b, static_cast<int64_t>(i)),
+                                      lane);
+  return getField(extract(b, words, at), lane * bits, bits);
 }
 
-static SmallVector<Int, 2> getBlock(ext::FormatAttr format, ArrayRef<Int> at) {
-  return {at[0] / format.getBlock()[0], at[1] / format.getBlock()[1]};
+Int quant_opt::readGroup(ImplicitLocOpBuilder &b, Value groups, int64_t count,
+                         Int row) {
+  // As unsigned numbers, the smaller of the two is the one in range.
+  Int group = extract(b, groups, row);
+  Value wrapped = arith::AddIOp::create(b, group, Int::i32(b, count));
+  return group.min(wrapped).min(count - 1).toIndex();
+}
+
+SmallVector<Int, 2> StoredWeight::getBlock(ImplicitLocOpBuilder &b,
+                                           ArrayRef<Int> at) const {
+  SmallVector<Int, 2> block = {at[0] / format.getBlock()[0],
+                               at[1] / format.getBlock()[1]};
+  if (tensors.groups) {
+    unsigned axis = format.getGroupAxis();
+    int64_t count = cast<ShapedType>(tensors.scales.getType()).getDimSize(axis);
+    block[axis] = readGroup(b, tensors.groups, count, at[axis]);
+  }
+  return block;
 }
 
 Int StoredWeight::getCode(ImplicitLocOpBuilder &b, ArrayRef<Int> at) const {
-  return readCode(b, codes, format.getBits(), format.getPacking(), at);
+  return readCode(b, tensors.codes, format.getBits(), format.getPacking(), at);
 }
 
 Int StoredWeight::getZero(ImplicitLocOpBuilder &b, ArrayRef<Int> at) const {
-  if (!zeros)
+  if (!tensors.zeros)
     return Int::i32(b, format.getZeroOffset());
-  Int stored = readCode(b, zeros, format.getBits(), format.getZeroPacking(),
-                        getBlock(format, at));
+  if (format.getZero())
+    return extract(b, tensors.zeros, getBlock(b, at));
+  Int stored = readCode(b, tensors.zeros, format.getBits(),
+                        format.getZeroPacking(), getBlock(b, at));
   return (stored + format.getZeroOffset()) % (1 << format.getBits());
 }
 
-Value StoredWeight::getScale(ImplicitLocOpBuilder &b, ArrayRef<Int> at) const {
-  return extract(b, scales, getBlock(format, at));
+Int StoredWeight::getScale(ImplicitLocOpBuilder &b, ArrayRef<Int> at) const {
+  return extract(b, tensors.scales, getBlock(b, at));
 }
 
-Value StoredWeight::getValue(ImplicitLocOpBuilder &b, ArrayRef<Int> at) const {
+Value StoredWeight::getValue(ImplicitLocOpBuilder &b, ArrayRef<Int> at,
+                             Value global) const {
+  Value scale = decodeBits(b, getScale(b, at), format.getScale()), factor;
+  if (global) {
+    int64_t rank = cast<ShapedType>(global.getType()).getRank();
+    factor = tensor::ExtractOp::create(
+        b, global, SmallVector<Value>(rank, Int::index(b, 0)));
+  }
+  // A block's elements share the division.
+  if (format.getGlobal() == ext::Global::Divide)
+    scale = arith::DivFOp::create(b, scale, factor);
   Int code = getCode(b, at), zero = getZero(b, at);
-  return dequantize(b, code, zero, getScale(b, at));
+  Value value =
+      dequantize(b, code, format.getCode(), zero, format.getZero(), scale);
+  if (format.getGlobal() == ext::Global::Multiply)
+    return arith::MulFOp::create(b, value, factor);
+  return value;
 }
 
 Value quant_opt::readRecords(ImplicitLocOpBuilder &b, Value records,
                              RecordAttr record, Int k, Int column) {
-  auto read = [&](int64_t firstWord, int64_t bits, Int number) {
-    int64_t lanes = 32 / bits;
-    Value word = extract(b, records,
-                         {k / RecordAttr::kDepth, column / RecordAttr::kColumns,
-                          number / lanes + firstWord});
-    return getLane(b, word, number % lanes, bits);
+  auto getWord = [&](Int word) {
+    return extract(
+        b, records,
+        {k / RecordAttr::kDepth, column / RecordAttr::kColumns, word});
   };
   WeightIndex index = {k % RecordAttr::kDepth, column % RecordAttr::kColumns};
-  Int code = read(0, record.getBits(), getCodeNumber(index));
-  Int number = getScaleNumber(record, index);
-  unsigned scaleBits = record.getScale().getWidth();
-  Value scale =
-      arith::BitcastOp::create(b, record.getScale(),
-                               read(record.getScalesWord(), scaleBits, number)
-                                   .to(b.getIntegerType(scaleBits)));
-  std::optional<unsigned> zero = record.getZero();
-  return dequantize(b, code,
-                    zero
-                        ? Int::i32(b, *zero)
-                        : read(record.getZerosWord(), record.getBits(), number),
-                    scale);
+  RegisterIndex place = getRegisterIndex(index);
+  RegisterCodes codes = findRegister(record, place.number, [&](Int word) {
+    return getWord(getRecordWord(record, {place.lane, word}));
+  });
+  Int code = getField(codes.word, codes.shift + place.half.toI32() * 16,
+                      record.getBits());
+
+  auto readSection = [&](int64_t firstWord, int64_t bits) {
+    Int start = getScaleNumber(record, index) * bits;
+    return getField(getWord(start / 32 + firstWord), start % 32, bits);
+  };
+  Value scale;
+  if (record.getScale())
+    scale = decodeBits(
+        b, readSection(record.getScalesWord(), record.getScaleBits()),
+        record.getScale());
+  Int zero = record.getZeros()
+                 ? readSection(record.getZerosWord(), record.getZeroBits())
+                 : Int::i32(b, record.getZero());
+  return dequantize(b, code, record.getCode(), zero, record.getZeros(), scale);
 }

@@ -1,4 +1,4 @@
-//===- Elements.h - One element of a weight, from any storage ---*- C++ -*-===//
+//===- Elements.h - One element, from any storage ---------------*- C++ -*-===//
 
 #ifndef QUANT_OPT_CONVERSION_QUANTEXTTOLINALG_ELEMENTS_H
 #define QUANT_OPT_CONVERSION_QUANTEXTTOLINALG_ELEMENTS_H
@@ -8,25 +8,38 @@
 
 namespace quant_opt {
 
+/// The bits of an integer or a float, as an i32.
+Int getBits(mlir::ImplicitLocOpBuilder &b, mlir::Value value);
+
+/// The value of the i32 `bits` as a code, scale or zero point of `type`, in
+/// f32.
+mlir::Value decodeBits(mlir::ImplicitLocOpBuilder &b, Int bits,
+                       mlir::Type type);
+
 /// The code at `indices` of the tensor that `words` packs, as an i32.
 Int readCode(mlir::ImplicitLocOpBuilder &b, mlir::Value words, unsigned bits,
              ext::PackingAttr packing, llvm::ArrayRef<Int> indices);
 
-/// A weight as its checkpoint stores it. Indices are those of the dequantized
-/// tensor; codes and zero points are i32.
+/// The group of `row`, as an index below `count` whatever `groups` holds.
+Int readGroup(mlir::ImplicitLocOpBuilder &b, mlir::Value groups, int64_t count,
+              Int row);
+
+/// A tensor as its checkpoint stores it. Indices are those of the dequantized
+/// tensor, and codes, scales and zero points are their bits.
 struct StoredWeight {
-  mlir::Value codes;
-  mlir::Value scales;
-  mlir::Value zeros;
+  ext::StoredTensors tensors;
   ext::FormatAttr format;
 
   Int getCode(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<Int> at) const;
   Int getZero(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<Int> at) const;
-  mlir::Value getScale(mlir::ImplicitLocOpBuilder &b,
-                       llvm::ArrayRef<Int> at) const;
-  /// The dequantized element, in f32.
-  mlir::Value getValue(mlir::ImplicitLocOpBuilder &b,
-                       llvm::ArrayRef<Int> at) const;
+  Int getScale(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<Int> at) const;
+  /// The dequantized element in f32. `global` is a tensor, or null.
+  mlir::Value getValue(mlir::ImplicitLocOpBuilder &b, llvm::ArrayRef<Int> at,
+                       mlir::Value global) const;
+
+private:
+  llvm::SmallVector<Int, 2> getBlock(mlir::ImplicitLocOpBuilder &b,
+                                     llvm::ArrayRef<Int> at) const;
 };
 
 /// Element `(k, column)` of the weight that `records` hold, in f32.

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Support/Emit.h"
+#include "quant-opt/Target/CodeField.h"
 
 namespace quant_opt {
 #define GEN_PASS_DEF_CONVERTMATMULTOQUANTGPUPASS
@@ -84,8 +85,9 @@ static void emitEpilogue(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
   // Loads are clamped rather than masked, so rows can share them.
   SmallVector<Value> results;
   for (int64_t e = 0; e < 2; ++e) {
-    SmallVector<Value> arguments = {
-        vector::ExtractOp::create(b, block->getArgument(2), e)};
+    SmallVector<Value> arguments = {b.createOrFold<arith::MulFOp>(
+        vector::ExtractOp::create(b, block->getArgument(2), e),
+        floatConstant(b, b.getF32Type(), 1 << getSumUnit(matmul.getRecord())))};
     for (auto [extra, map] :
          llvm::zip(matmul.getExtras(),
                    matmul.getMaps().getAsValueRange<AffineMapAttr>())) {

@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "quant-opt/Target/RecordLayout.h"
+#include "quant-opt/Target/CodeField.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -55,7 +55,7 @@ static SmallVector<Value> getMembers(ImplicitLocOpBuilder &b, Value aggregate) {
   return members;
 }
 
-static Replacement lowerLoadRecord(ImplicitLocOpBuilder &b, LoadRecordOp op,
+static Replacement lowerLoadRecord(Emitter &b, LoadRecordOp op,
                                    LoadRecordOp::Adaptor operands) {
   ArrayRef<int64_t> shape = op.getTile().getType().getShape();
   Int record = Int(b, op.getChunk()) * shape[1] + op.getRecord();
@@ -67,8 +67,7 @@ static Replacement lowerLoadRecord(ImplicitLocOpBuilder &b, LoadRecordOp op,
 }
 
 /// Lanes 8i to 8i + 7 give the rows of the i-th 16-byte piece along K.
-static Replacement lowerLoadFragments(ImplicitLocOpBuilder &b,
-                                      LoadFragmentsOp op,
+static Replacement lowerLoadFragments(Emitter &b, LoadFragmentsOp op,
                                       LoadFragmentsOp::Adaptor operands) {
   TileType tile = op.getTile().getType();
   int64_t rows = tile.getShape()[0], width = tile.getPanelWidth();
@@ -94,28 +93,50 @@ static Replacement lowerLoadFragments(ImplicitLocOpBuilder &b,
           putTogether(b, type, ArrayRef(pairs).drop_front(2))};
 }
 
-static Replacement lowerDecode(ImplicitLocOpBuilder &b, DecodeOp op,
-                               DecodeOp::Adaptor) {
+static Replacement lowerDecode(Emitter &b, DecodeOp op, DecodeOp::Adaptor) {
   auto type = cast<FloatType>(op.getType().getElementType());
-  SmallVector<Value> pairs;
-  for (unsigned r = 0; r < 4; ++r) {
-    CodeField field = getCodeField(op.getRecord(), type, r, op.getSubnormal());
-    Value word = Int(b, op.getWord()) >> field.shift;
-    Value mask = Int::i32(b, field.mask * 0x10001L);
-    // With two constants, ptxas would mask and set in two instructions.
-    if (field.exponent == 0)
-      word = Int(b, word) & mask;
-    else
-      word = emitAssembly(b, b.getI32Type(), "lop3.b32 $0, $1, $2, $3, 0xea;",
-                          "=r,r,n,n",
-                          {word, mask, Int::i32(b, field.exponent * 0x10001L)},
-                          /*hasSideEffects=*/false);
-    pairs.push_back(asPair(b, word, type));
-  }
-  return {putTogether(b, op.getType(), pairs)};
+  CodeField field =
+      getCodeField(op.getCode(), type, op.getColumn(), op.getUnit());
+  auto bits = static_cast<int>(op.getCode().getIntOrFloatBitWidth());
+  auto inBothHalves = [&](int64_t half) { return Int::i32(b, half * 0x10001); };
+  auto moveTo = [&](int position) {
+    int distance = position - static_cast<int>(op.getShift());
+    Int word(b, op.getWord());
+    return distance < 0 ? word >> -distance : word << distance;
+  };
+  // With two constants, ptxas would take two instructions for each of these.
+  auto combine = [&](StringRef table, Value word, int64_t mask, int64_t other) {
+    return asPair(
+        b,
+        emitAssembly(b, b.getI32Type(),
+                     ("lop3.b32 $0, $1, $2, $3, " + table + ";").str(),
+                     "=r,r,n,n",
+                     {word, inBothHalves(mask), inBothHalves(other)},
+                     /*hasSideEffects=*/false),
+        type);
+  };
+  constexpr StringLiteral kMaskThenSet = "0xea", kMaskThenFlip = "0x6a";
+
+  Int word = moveTo(field.position);
+  int64_t mask = ((1 << bits) - 1) << field.position;
+  int64_t top = 1 << (field.position + bits - 1);
+  if (isa<FloatType>(op.getCode()))
+    return {asPair(b,
+                   (word & inBothHalves(mask - top)) |
+                       (moveTo(16 - bits) & inBothHalves(0x8000)),
+                   type)};
+  if (field.exponent == 0)
+    return {asPair(b, word & inBothHalves(mask), type)};
+  if (!field.overflows)
+    return {combine(kMaskThenSet, word, mask, field.exponent)};
+  // The top bit lands on the exponent's lowest: (128 + low) - (top ? 128 :
+  // 256).
+  Value low = combine(kMaskThenSet, word, mask - top, field.exponent);
+  Value high = combine(kMaskThenFlip, word, top, field.exponent | top);
+  return {arith::SubFOp::create(b, low, high)};
 }
 
-static Replacement lowerMma(ImplicitLocOpBuilder &b, MmaOp op, MmaOp::Adaptor) {
+static Replacement lowerMma(Emitter &b, MmaOp op, MmaOp::Adaptor) {
   bool isHalf = op.getWeights().getType().getElementType().isF16();
   // NVVM takes pairs of f16 as they are, and pairs of bf16 as words.
   auto getRegisters = [&](Value fragment) {
@@ -144,7 +165,7 @@ static Value pin(ImplicitLocOpBuilder &b, Value value) {
                       /*hasSideEffects=*/true);
 }
 
-static Replacement lowerPin(ImplicitLocOpBuilder &b, PinOp op, PinOp::Adaptor) {
+static Replacement lowerPin(Emitter &b, PinOp op, PinOp::Adaptor) {
   return {pin(b, op.getValue())};
 }
 
@@ -186,7 +207,7 @@ static Value describe(ImplicitLocOpBuilder &b, Value address) {
   return (start >> 4 & 0x3fff).to(b.getI64Type()) | kLayout;
 }
 
-static Replacement lowerWarpgroupMma(ImplicitLocOpBuilder &b, WarpgroupMmaOp op,
+static Replacement lowerWarpgroupMma(Emitter &b, WarpgroupMmaOp op,
                                      WarpgroupMmaOp::Adaptor operands) {
   TileType tile = op.getTile().getType();
   auto weights =
@@ -211,8 +232,7 @@ static Replacement lowerWarpgroupMma(ImplicitLocOpBuilder &b, WarpgroupMmaOp op,
   return {putTogether(b, op.getType(), sums)};
 }
 
-static Replacement lowerMmaWait(ImplicitLocOpBuilder &b, MmaWaitOp op,
-                                MmaWaitOp::Adaptor) {
+static Replacement lowerMmaWait(Emitter &b, MmaWaitOp op, MmaWaitOp::Adaptor) {
   NVVM::WgmmaWaitGroupSyncOp::create(b, op.getPending());
   Replacement results;
   for (Value sums : op.getSums()) {
@@ -225,7 +245,7 @@ static Replacement lowerMmaWait(ImplicitLocOpBuilder &b, MmaWaitOp op,
   return results;
 }
 
-void kernel::populateFragmentPatterns(const TypeConverter &converter,
+void kernel::populateFragmentPatterns(const Converter &converter,
                                       RewritePatternSet &patterns) {
   addLowerings(converter, patterns, lowerLoadRecord, lowerLoadFragments,
                lowerDecode, lowerMma, lowerPin, lowerWarpgroupMma,

@@ -30,7 +30,7 @@ static void synchronizeUsers(ImplicitLocOpBuilder &b, MailboxCreateOp mailbox) {
 
 /// Blocks announce their barrier here and hear of the others' when they open,
 /// by which time nobody has to wait.
-static Replacement lowerCreate(ImplicitLocOpBuilder &b, MailboxCreateOp op,
+static Replacement lowerCreate(Emitter &b, MailboxCreateOp op,
                                MailboxCreateOp::Adaptor) {
   if (op.getCluster() > 1) {
     emitIf(b, getThread(b).equals(0), [&] {
@@ -44,7 +44,7 @@ static Replacement lowerCreate(ImplicitLocOpBuilder &b, MailboxCreateOp op,
   return {getShared(b, op.getOffsetAttr().getInt())};
 }
 
-static Replacement lowerOpen(ImplicitLocOpBuilder &b, MailboxOpenOp op,
+static Replacement lowerOpen(Emitter &b, MailboxOpenOp op,
                              MailboxOpenOp::Adaptor) {
   MailboxCreateOp mailbox = getCreator(op.getMailbox());
   if (mailbox.getCluster() == 1) {
@@ -59,7 +59,7 @@ static Replacement lowerOpen(ImplicitLocOpBuilder &b, MailboxOpenOp op,
   return {};
 }
 
-static Replacement lowerSend(ImplicitLocOpBuilder &b, MailboxSendOp op,
+static Replacement lowerSend(Emitter &b, MailboxSendOp op,
                              MailboxSendOp::Adaptor operands) {
   MailboxCreateOp mailbox = getCreator(op.getMailbox());
   Value slot = getSlot(b, operands.getMailbox(), op.getSlot());
@@ -85,7 +85,7 @@ static Replacement lowerSend(ImplicitLocOpBuilder &b, MailboxSendOp op,
   return {};
 }
 
-static Replacement lowerWait(ImplicitLocOpBuilder &b, MailboxWaitOp op,
+static Replacement lowerWait(Emitter &b, MailboxWaitOp op,
                              MailboxWaitOp::Adaptor) {
   MailboxCreateOp mailbox = getCreator(op.getMailbox());
   if (mailbox.getCluster() == 1) {
@@ -102,14 +102,14 @@ static Replacement lowerWait(ImplicitLocOpBuilder &b, MailboxWaitOp op,
   return {};
 }
 
-static Replacement lowerRead(ImplicitLocOpBuilder &b, MailboxReadOp op,
+static Replacement lowerRead(Emitter &b, MailboxReadOp op,
                              MailboxReadOp::Adaptor operands) {
   return {LLVM::LoadOp::create(b, op.getType(),
                                getSlot(b, operands.getMailbox(), op.getSlot()),
                                kMailboxSlotBytes)};
 }
 
-void kernel::populateMailboxPatterns(const TypeConverter &converter,
+void kernel::populateMailboxPatterns(const Converter &converter,
                                      RewritePatternSet &patterns) {
   addLowerings(converter, patterns, lowerCreate, lowerOpen, lowerSend,
                lowerWait, lowerRead);

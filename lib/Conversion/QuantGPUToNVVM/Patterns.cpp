@@ -8,6 +8,15 @@ using namespace mlir;
 using namespace quant_opt;
 using namespace quant_opt::kernel;
 
+Converter::Converter(const TargetInfo &target) : target(target) {
+  addConversion([](Type type) {
+    return isa<TileType, RingType, MailboxType>(type)
+               ? getPointerType(type.getContext(),
+                                NVVM::NVVMMemorySpace::Shared)
+               : type;
+  });
+}
+
 Type kernel::getPointerType(MLIRContext *context, NVVM::NVVMMemorySpace space) {
   return LLVM::LLVMPointerType::get(context, static_cast<unsigned>(space));
 }
@@ -43,17 +52,35 @@ Value kernel::emitAssembly(ImplicitLocOpBuilder &b, TypeRange results,
       .getRes();
 }
 
-void kernel::awaitPhase(ImplicitLocOpBuilder &b, Value barrier, Value parity) {
+Value kernel::elect(Emitter &b) {
+  // The election came with the copy engine, whose instructions want it.
+  if (b.target.hasBulkCopies)
+    return NVVM::ElectSyncOp::create(b, b.getI1Type(), nullptr);
+  NVVM::SyncWarpOp::create(b, Int::i32(b, -1));
+  return getLane(b).equals(0);
+}
+
+void kernel::awaitPhase(Emitter &b, Value barrier, Value parity) {
+  // The older test returns at once, so a waiting warp must step aside itself.
+  bool suspends = b.target.hasBulkCopies;
   scf::WhileOp::create(
       b, TypeRange(), ValueRange(),
       [&](OpBuilder &builder, Location loc, ValueRange) {
         ImplicitLocOpBuilder test(loc, builder);
-        Int done(test, NVVM::MBarrierTryWaitOp::create(
-                           test, test.getI1Type(), barrier, parity, nullptr));
+        Type i1 = test.getI1Type();
+        Int done(test, suspends ? NVVM::MBarrierTryWaitOp::create(
+                                      test, i1, barrier, parity, nullptr)
+                                      .getRes()
+                                : NVVM::MBarrierTestWaitOp::create(
+                                      test, i1, barrier, parity)
+                                      .getRes());
         scf::ConditionOp::create(test, done.equals(0), ValueRange());
       },
-      [](OpBuilder &builder, Location loc, ValueRange) {
-        scf::YieldOp::create(builder, loc);
+      [&](OpBuilder &builder, Location loc, ValueRange) {
+        ImplicitLocOpBuilder pause(loc, builder);
+        if (!suspends)
+          NVVM::NanosleepOp::create(pause, Int::i32(pause, 20));
+        scf::YieldOp::create(pause);
       });
 }
 

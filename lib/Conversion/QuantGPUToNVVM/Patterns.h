@@ -7,18 +7,33 @@
 #include "mlir/Transforms/DialectConversion.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Support/Emit.h"
+#include "quant-opt/Target/TargetInfo.h"
 
 namespace quant_opt::kernel {
 
-/// Tiles, rings and mailboxes become pointers to their data.
-void populateFragmentPatterns(const mlir::TypeConverter &converter,
+/// Turns tiles, rings and mailboxes into pointers to their data.
+class Converter : public mlir::TypeConverter {
+public:
+  explicit Converter(const TargetInfo &target);
+  const TargetInfo &target;
+};
+
+void populateFragmentPatterns(const Converter &converter,
                               mlir::RewritePatternSet &patterns);
-void populateRingPatterns(const mlir::TypeConverter &converter,
+void populateRingPatterns(const Converter &converter,
                           mlir::RewritePatternSet &patterns);
-void populateMailboxPatterns(const mlir::TypeConverter &converter,
+void populateMailboxPatterns(const Converter &converter,
                              mlir::RewritePatternSet &patterns);
-void populateRolePatterns(const mlir::TypeConverter &converter,
+void populateRolePatterns(const Converter &converter,
                           mlir::RewritePatternSet &patterns);
+
+/// A builder that knows which instructions it may use.
+struct Emitter : mlir::ImplicitLocOpBuilder {
+  Emitter(mlir::Location loc, const mlir::OpBuilder &builder,
+          const TargetInfo &target)
+      : ImplicitLocOpBuilder(loc, builder), target(target) {}
+  const TargetInfo &target;
+};
 
 using Replacement = llvm::SmallVector<mlir::Value, 2>;
 
@@ -26,29 +41,29 @@ using Replacement = llvm::SmallVector<mlir::Value, 2>;
 template <typename Op>
 class Lowering : public mlir::OpConversionPattern<Op> {
 public:
-  using Function = Replacement (*)(mlir::ImplicitLocOpBuilder &, Op,
-                                   typename Op::Adaptor);
+  using Function = Replacement (*)(Emitter &, Op, typename Op::Adaptor);
 
-  Lowering(const mlir::TypeConverter &converter, mlir::MLIRContext *context,
+  Lowering(const Converter &converter, mlir::MLIRContext *context,
            Function function)
-      : mlir::OpConversionPattern<Op>(converter, context), function(function) {}
+      : mlir::OpConversionPattern<Op>(converter, context),
+        target(converter.target), function(function) {}
 
   mlir::LogicalResult
   matchAndRewrite(Op op, typename Op::Adaptor adaptor,
                   mlir::ConversionPatternRewriter &rewriter) const override {
-    mlir::ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    Emitter b(op.getLoc(), rewriter, target);
     rewriter.replaceOp(op, function(b, op, adaptor));
     return mlir::success();
   }
 
 private:
+  const TargetInfo &target;
   Function function;
 };
 
 template <typename... Ops>
-void addLowerings(const mlir::TypeConverter &converter,
-                  mlir::RewritePatternSet &patterns,
-                  Replacement (*...functions)(mlir::ImplicitLocOpBuilder &, Ops,
+void addLowerings(const Converter &converter, mlir::RewritePatternSet &patterns,
+                  Replacement (*...functions)(Emitter &, Ops,
                                               typename Ops::Adaptor)) {
   (patterns.add<Lowering<Ops>>(converter, patterns.getContext(), functions),
    ...);
@@ -69,9 +84,11 @@ mlir::Value emitAssembly(mlir::ImplicitLocOpBuilder &b, mlir::TypeRange results,
                          llvm::StringRef text, llvm::StringRef constraints,
                          mlir::ValueRange operands, bool hasSideEffects);
 
+/// True in one lane of the warp.
+mlir::Value elect(Emitter &b);
+
 /// Spins until the barrier has finished a phase of that parity.
-void awaitPhase(mlir::ImplicitLocOpBuilder &b, mlir::Value barrier,
-                mlir::Value parity);
+void awaitPhase(Emitter &b, mlir::Value barrier, mlir::Value parity);
 
 /// Arrives at the barrier, which then also waits for `bytes` to be copied.
 void expectBytes(mlir::ImplicitLocOpBuilder &b, mlir::Value barrier,

@@ -17,13 +17,19 @@ using namespace quant_opt;
 using namespace quant_opt::kernel;
 
 /// The patterns find a ring's or a mailbox's barriers through its creator.
-static LogicalResult checkLowerable(Operation *op) {
+static LogicalResult checkLowerable(Operation *op, const TargetInfo &target) {
   if (!isa_and_present<QuantGPUDialect>(op->getDialect()) ||
       isa<TensorMapOp>(op))
     return success();
   auto launch = op->getParentOfType<gpu::LaunchOp>();
   if (!launch)
     return op->emitOpError("expected to be in a gpu.launch");
+  auto mailbox = dyn_cast<MailboxCreateOp>(op);
+  if ((isa<WarpgroupMmaOp, MmaWaitOp>(op) && !target.hasWarpgroupMma) ||
+      (isa<StartSuccessorOp, AwaitPredecessorOp>(op) &&
+       !target.hasDependentLaunch) ||
+      (mailbox && mailbox.getCluster() > 1 && !target.hasClusters))
+    return op->emitOpError("is not available on ") << target.chip;
   if (auto put = dyn_cast<RingPutOp>(op);
       put &&
       launch->isAncestor(put.getSource().getParentBlock()->getParentOp()))
@@ -57,21 +63,20 @@ static void keepLoopsRolled(gpu::LaunchOp launch) {
 namespace {
 struct ConvertQuantGPUToNVVM
     : quant_opt::impl::ConvertQuantGPUToNVVMPassBase<ConvertQuantGPUToNVVM> {
+  using Base::Base;
   void runOnOperation() override {
-    if (getOperation()
-            .walk([](Operation *op) { return WalkResult(checkLowerable(op)); })
-            .wasInterrupted())
+    FailureOr<TargetInfo> info = lookupTarget(getOperation(), chip);
+    if (failed(info) || getOperation()
+                            .walk([&](Operation *op) {
+                              return WalkResult(checkLowerable(op, *info));
+                            })
+                            .wasInterrupted())
       return signalPassFailure();
 
     getOperation().walk(keepLoopsRolled);
 
     MLIRContext *context = &getContext();
-    TypeConverter converter;
-    converter.addConversion([&](Type type) {
-      return isa<TileType, RingType, MailboxType>(type)
-                 ? getPointerType(context, NVVM::NVVMMemorySpace::Shared)
-                 : type;
-    });
+    Converter converter(*info);
     RewritePatternSet patterns(context);
     populateFragmentPatterns(converter, patterns);
     populateMailboxPatterns(converter, patterns);

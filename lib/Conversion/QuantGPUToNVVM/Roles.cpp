@@ -10,23 +10,20 @@ using namespace quant_opt::kernel;
 
 /// Taking the number from lane 0 tells ptxas that it is uniform, so addresses
 /// and branches that depend on it stay out of the per-lane registers.
-static Replacement lowerWarpId(ImplicitLocOpBuilder &b, WarpIdOp,
-                               WarpIdOp::Adaptor) {
+static Replacement lowerWarpId(Emitter &b, WarpIdOp, WarpIdOp::Adaptor) {
   return {NVVM::ShflOp::create(b, b.getI32Type(), Int::i32(b, -1),
                                getThread(b) / kWarpSize, Int::i32(b, 0),
                                Int::i32(b, kWarpSize - 1), NVVM::ShflKind::idx,
                                nullptr)};
 }
 
-static Replacement lowerStartSuccessor(ImplicitLocOpBuilder &b,
-                                       StartSuccessorOp,
+static Replacement lowerStartSuccessor(Emitter &b, StartSuccessorOp,
                                        StartSuccessorOp::Adaptor) {
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
   return {};
 }
 
-static Replacement lowerAwaitPredecessor(ImplicitLocOpBuilder &b,
-                                         AwaitPredecessorOp,
+static Replacement lowerAwaitPredecessor(Emitter &b, AwaitPredecessorOp,
                                          AwaitPredecessorOp::Adaptor) {
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
   return {};
@@ -35,13 +32,15 @@ static Replacement lowerAwaitPredecessor(ImplicitLocOpBuilder &b,
 namespace {
 /// ptxas honours `setmaxnreg` only in the two arms of a single branch.
 struct SpecializeLowering : OpConversionPattern<SpecializeOp> {
-  using OpConversionPattern::OpConversionPattern;
+  SpecializeLowering(const Converter &converter, MLIRContext *context)
+      : OpConversionPattern(converter, context), target(converter.target) {}
 
   LogicalResult
   matchAndRewrite(SpecializeOp op, OpAdaptor,
                   ConversionPatternRewriter &rewriter) const override {
     ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-    NVVM::FenceMbarrierInitOp::create(b);
+    if (target.hasBulkCopies)
+      NVVM::FenceMbarrierInitOp::create(b);
     NVVM::Barrier0Op::create(b);
     Int warp = getWarp(b);
     auto branch =
@@ -63,13 +62,20 @@ struct SpecializeLowering : OpConversionPattern<SpecializeOp> {
     int64_t number = op.getWarps();
     for (Region &producer : op.getProducers())
       emitIf(b, warp.equals(number++), [&] { moveHere(producer); });
+    // A thread's own copies must land before it exits.
+    if (!target.hasBulkCopies) {
+      NVVM::CpAsyncCommitGroupOp::create(b);
+      NVVM::CpAsyncWaitGroupOp::create(b, 0);
+    }
     rewriter.eraseOp(op);
     return success();
   }
+
+  const TargetInfo &target;
 };
 } // namespace
 
-void kernel::populateRolePatterns(const TypeConverter &converter,
+void kernel::populateRolePatterns(const Converter &converter,
                                   RewritePatternSet &patterns) {
   patterns.add<SpecializeLowering>(converter, patterns.getContext());
   addLowerings(converter, patterns, lowerWarpId, lowerStartSuccessor,

@@ -47,37 +47,80 @@ LogicalResult PackingAttr::verify(ErrorEmitter emitError, unsigned axis,
   return success();
 }
 
-static LogicalResult verifyZero(ErrorEmitter emitError, IntegerType code,
-                                unsigned zero) {
-  if (zero >> code.getWidth())
-    return emitError() << "expected a zero point below "
-                       << (1U << code.getWidth()) << ", got " << zero;
+static LogicalResult verifyCode(ErrorEmitter emitError, Type code,
+                                bool storesZeros, unsigned zero) {
+  if (isa<Float4E2M1FNType, Float8E4M3FNType>(code)) {
+    if (storesZeros || zero != 0)
+      return emitError() << "expected no zero points with codes of " << code;
+    return success();
+  }
+  if (!code.isUnsignedInteger() ||
+      !llvm::is_contained({2U, 3U, 4U, 8U}, code.getIntOrFloatBitWidth()))
+    return emitError() << "expected codes of ui2, ui3, ui4, ui8, f4E2M1FN or "
+                          "f8E4M3FN, got "
+                       << code;
+  if (unsigned limit = 1U << code.getIntOrFloatBitWidth(); zero >= limit)
+    return emitError() << "expected a zero point below " << limit << ", got "
+                       << zero;
   return success();
 }
 
-LogicalResult FormatAttr::verify(ErrorEmitter emitError, IntegerType code,
+static bool isPlainFloat(Type type) {
+  return isa<Float32Type, Float16Type, BFloat16Type>(type);
+}
+
+static LogicalResult verifyScale(ErrorEmitter emitError, FloatType scale) {
+  if (isPlainFloat(scale) || isa<Float8E4M3FNType, Float8E8M0FNUType>(scale))
+    return success();
+  return emitError()
+         << "expected scales of f32, f16, bf16, f8E4M3FN or f8E8M0FNU, got "
+         << scale;
+}
+
+LogicalResult FormatAttr::verify(ErrorEmitter emitError, Type code,
                                  PackingAttr packing, ArrayRef<int64_t> block,
                                  FloatType scale, PackingAttr zeroPacking,
-                                 unsigned zeroOffset) {
-  if (!code.isUnsigned() || !llvm::is_contained({2U, 4U, 8U}, code.getWidth()))
-    return emitError() << "expected codes of ui2, ui4 or ui8, got " << code;
+                                 unsigned zeroOffset, FloatType zero,
+                                 Groups groups, Global global) {
+  if (failed(verifyCode(emitError, code, zeroPacking || zero, zeroOffset)) ||
+      failed(verifyScale(emitError, scale)))
+    return failure();
   if (block.size() != 2 || block[0] < 1 || block[1] < 1)
     return emitError() << "expected a block of two positive sizes, got ["
                        << block << "]";
-  return verifyZero(emitError, code, zeroOffset);
+  if (zero && (zeroPacking || zeroOffset != 0 || !isPlainFloat(zero)))
+    return emitError()
+           << "expected float zero points of f32, f16 or bf16, with "
+              "no packing or offset";
+  if (groups != Groups::None && (block[0] > 1) == (block[1] > 1))
+    return emitError() << "expected a block along one axis for a group index, "
+                          "got ["
+                       << block << "]";
+  return success();
 }
 
-LogicalResult RecordAttr::verify(ErrorEmitter emitError, IntegerType code,
-                                 unsigned group, FloatType scale,
-                                 std::optional<unsigned> zero) {
-  if (!code.isUnsignedInteger(4))
-    return emitError() << "expected codes of ui4, got " << code;
-  if (group < 16 || kDepth % group != 0)
+LogicalResult RecordAttr::verify(ErrorEmitter emitError, Type code,
+                                 unsigned group, FloatType scale, Type zeros,
+                                 unsigned zero) {
+  if (failed(verifyCode(emitError, code, !!zeros, zero)) ||
+      (scale && failed(verifyScale(emitError, scale))))
+    return failure();
+  if (group < kMinGroup || kDepth % group != 0)
     return emitError() << "expected a group of 16, 32, 64 or 128, got "
                        << group;
-  if (scale.getWidth() != 16)
-    return emitError() << "expected 16-bit scales, got " << scale;
-  return verifyZero(emitError, code, zero.value_or(0));
+  if (zeros && zeros != code && !isPlainFloat(zeros))
+    return emitError() << "expected zeros of " << code
+                       << " or a float type, got " << zeros;
+  return success();
+}
+
+unsigned RecordAttr::getScaleBits() const {
+  return getScale() ? getScale().getWidth() : 0;
+}
+
+unsigned RecordAttr::getZeroBits() const {
+  // The two zero points of a lane fill whole bytes.
+  return getZeros() ? std::max(getZeros().getIntOrFloatBitWidth(), 4U) : 0;
 }
 
 int64_t RecordAttr::getScalesWord() const {
@@ -85,13 +128,13 @@ int64_t RecordAttr::getScalesWord() const {
 }
 
 int64_t RecordAttr::getZerosWord() const {
-  return getScalesWord() + kColumns * getGroups() * getScale().getWidth() / 32;
+  return getScalesWord() + kColumns * getGroups() * getScaleBits() / 32;
 }
 
 int64_t RecordAttr::getWords() const {
-  int64_t zeroWords = getZero() ? 0 : kColumns * getGroups() * getBits() / 32;
   // Copies move multiples of 16 bytes.
-  return llvm::alignTo(getZerosWord() + zeroWords, 4);
+  int64_t used = getZerosWord() + kColumns * getGroups() * getZeroBits() / 32;
+  return llvm::divideCeilSigned(used, 4) * 4;
 }
 
 SmallVector<int64_t> RecordAttr::getShape(int64_t depth,

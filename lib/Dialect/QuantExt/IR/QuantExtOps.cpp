@@ -5,6 +5,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "quant-opt/Support/Emit.h"
 
@@ -43,6 +44,23 @@ std::string quant_opt::ext::formatShape(ArrayRef<int64_t> shape) {
   return llvm::join(sizes, "x");
 }
 
+bool quant_opt::ext::isWeightArgument(BlockArgument argument) {
+  auto readsWeight = [](Operation *user) {
+    // What a matmul takes as its input changes from call to call.
+    if (auto dequantize = dyn_cast<DequantizeOp>(user))
+      return dequantize.getType().hasStaticShape() &&
+             llvm::none_of(dequantize->getUses(), [](OpOperand &use) {
+               return isa<MatmulOp, FusedMatmulOp>(use.getOwner()) &&
+                      use.getOperandNumber() == 0;
+             });
+    return isa<RepackOp, SortGroupsOp>(user);
+  };
+  return argument.getOwner()->isEntryBlock() &&
+         isa<FunctionOpInterface>(argument.getOwner()->getParentOp()) &&
+         !argument.use_empty() &&
+         llvm::all_of(argument.getUsers(), readsWeight);
+}
+
 static LogicalResult verifyShape(Operation *op, StringRef what, Value value,
                                  ArrayRef<int64_t> expected) {
   // Tiles at an edge have dynamic sizes, which need not show in every operand.
@@ -57,54 +75,98 @@ static LogicalResult verifyShape(Operation *op, StringRef what, Value value,
          << (type.hasRank() ? formatShape(type.getShape()) : "no rank");
 }
 
-/// Checks that `words` packs a tensor of `shape`.
-static LogicalResult verifyPacked(Operation *op, StringRef what, Value words,
-                                  unsigned bits, PackingAttr packing,
-                                  ArrayRef<int64_t> shape) {
-  if (llvm::is_contained(shape, 0))
-    return op->emitOpError("expected a weight with elements, got ")
+static LogicalResult verifyPresence(Operation *op, StringRef what, Value value,
+                                    bool expected) {
+  if (!!value == expected)
+    return success();
+  return op->emitOpError(expected ? "expected " : "expected no ")
+         << what
+         << (expected ? ": the format stores them"
+                      : ": the format stores none");
+}
+
+/// 8-bit floats may come as their bits.
+static LogicalResult verifyElements(Operation *op, StringRef what, Value value,
+                                    Type expected) {
+  Type type = getElementTypeOrSelf(value);
+  if (type == expected ||
+      (type.isInteger(8) && expected.getIntOrFloatBitWidth() == 8))
+    return success();
+  return op->emitOpError("expected ")
+         << what << " of " << expected << ", got " << type;
+}
+
+LogicalResult quant_opt::ext::verifyPacked(Operation *op, StringRef what,
+                                           Value words, unsigned bits,
+                                           PackingAttr packing,
+                                           ArrayRef<int64_t> shape) {
+  unsigned axis = packing.getAxis();
+  if (llvm::is_contained(shape, 0) || ShapedType::isDynamic(shape[1]) ||
+      ShapedType::isDynamic(shape[axis]))
+    return op->emitOpError("expected elements, and no dynamic size but that of "
+                           "rows packed one by one, got ")
            << formatShape(shape);
-  unsigned lanes = getElementTypeOrSelf(words).getIntOrFloatBitWidth() / bits;
+  unsigned width = getElementTypeOrSelf(words).getIntOrFloatBitWidth();
   size_t ordered = packing.getOrder().size();
-  if (ordered != 0 && ordered != lanes)
-    return op->emitOpError("expected an order of ")
-           << lanes << " lanes for the " << what << ", got " << ordered;
+  if (ordered != 0 && ordered * bits != width)
+    return op->emitOpError("expected an order of lanes that fill the ")
+           << width << " bits of a word of the " << what << ", got " << ordered
+           << " lanes of " << bits;
   SmallVector<int64_t> packed(shape);
-  packed[packing.getAxis()] = llvm::divideCeil(shape[packing.getAxis()], lanes);
+  packed[axis] = llvm::divideCeilSigned(shape[axis] * bits, int64_t{width});
   return verifyShape(op, what, words, packed);
 }
 
-/// Checks that the operands of `op` store a weight of `shape`.
-template <typename Op>
-static LogicalResult verifyStored(Op op, ArrayRef<int64_t> shape) {
-  FormatAttr format = op.getFormat();
-  if (failed(verifyPacked(op, "codes", op.getCodes(), format.getBits(),
+LogicalResult quant_opt::ext::verifyStored(Operation *op, FormatAttr format,
+                                           const StoredTensors &stored,
+                                           ArrayRef<int64_t> shape) {
+  if (failed(verifyPacked(op, "codes", stored.codes, format.getBits(),
                           format.getPacking(), shape)))
+    return failure();
+  if (Type type = getElementTypeOrSelf(stored.codes);
+      isa<FloatType>(type) && type != format.getCode())
+    return op->emitOpError("expected words or codes of ")
+           << format.getCode() << ", got " << type;
+  if (failed(verifyPresence(op, "zeros", stored.zeros,
+                            format.getZeroPacking() || format.getZero())) ||
+      failed(verifyPresence(op, "groups", stored.groups,
+                            format.getGroups() != Groups::None)))
     return failure();
 
   SmallVector<int64_t> blocks;
-  for (auto [size, block] : llvm::zip(shape, format.getBlock()))
-    blocks.push_back(llvm::divideCeilSigned(size, block));
-  if (failed(verifyShape(op, "scales", op.getScales(), blocks)))
+  for (auto [size, block] : llvm::zip(shape, format.getBlock())) {
+    if (ShapedType::isDynamic(size) && block != 1)
+      return op->emitOpError("expected blocks of 1 row with dynamic rows, got ")
+             << block;
+    blocks.push_back(block == 1 ? size : llvm::divideCeilSigned(size, block));
+  }
+  unsigned axis = format.getGroupAxis();
+  if (stored.groups &&
+      failed(verifyShape(op, "groups", stored.groups, shape[axis])))
     return failure();
-  if (Type type = getElementTypeOrSelf(op.getScales());
-      type != format.getScale())
-    return op.emitOpError("expected scales of ")
-           << format.getScale() << ", got " << type;
+  if (format.getGroups() == Groups::Uneven && stored.scales)
+    blocks[axis] = std::max<int64_t>(
+        cast<ShapedType>(stored.scales.getType()).getDimSize(axis), 1);
 
-  if (!format.getZeroPacking() != !op.getZeros())
-    return op.emitOpError(op.getZeros()
-                              ? "expected no zeros: the format stores none"
-                              : "expected zeros: the format stores them");
-  if (!op.getZeros())
+  if (stored.scales &&
+      (failed(verifyShape(op, "scales", stored.scales, blocks)) ||
+       failed(verifyElements(op, "scales", stored.scales, format.getScale()))))
+    return failure();
+  if (!stored.zeros)
     return success();
-  return verifyPacked(op, "zeros", op.getZeros(), format.getBits(),
+  if (format.getZero())
+    return success(
+        succeeded(verifyShape(op, "zeros", stored.zeros, blocks)) &&
+        succeeded(verifyElements(op, "zeros", stored.zeros, format.getZero())));
+  if (Type type = getElementTypeOrSelf(stored.zeros); !type.isInteger())
+    return op->emitOpError("expected zeros in words, got ") << type;
+  return verifyPacked(op, "zeros", stored.zeros, format.getBits(),
                       format.getZeroPacking(), blocks);
 }
 
 LogicalResult UnpackOp::verify() {
-  if (!llvm::is_contained({1U, 2U, 4U, 8U}, getBits()))
-    return emitOpError("expected 1, 2, 4 or 8 bits, got ") << getBits();
+  if (getBits() < 1 || getBits() > 8)
+    return emitOpError("expected 1 to 8 bits, got ") << getBits();
   if (getType().getElementTypeBitWidth() < getBits())
     return emitOpError("expected result elements of at least ")
            << getBits() << " bits, got " << getType().getElementType();
@@ -113,7 +175,16 @@ LogicalResult UnpackOp::verify() {
 }
 
 LogicalResult DequantizeOp::verify() {
-  return verifyStored(*this, getType().getShape());
+  if (!getGlobal() != (getFormat().getGlobal() == Global::None))
+    return emitOpError(getGlobal()
+                           ? "expected no global scale: the format has none"
+                           : "expected a global scale: the format has one");
+  if (getGlobal() && getGlobal().getType().getRank() == 1 &&
+      failed(verifyShape(*this, "global scale", getGlobal(), 1)))
+    return failure();
+  return verifyStored(*this, getFormat(),
+                      {getCodes(), getScales(), getZeros(), getGroups()},
+                      getType().getShape());
 }
 
 LogicalResult MatmulOp::verify() {
@@ -145,31 +216,62 @@ Value MatmulOp::buildEpilogue(ImplicitLocOpBuilder &b, ValueRange arguments) {
   return convertFloat(b, total, getType().getElementType());
 }
 
+LogicalResult SortGroupsOp::verify() {
+  int64_t rows = getGroups().getType().getDimSize(0);
+  if (rows <= 0)
+    return emitOpError("expected a static number of rows, got ")
+           << formatShape(rows);
+  int64_t length =
+      getLength(rows, getCountAttr().getInt(), getAlignmentAttr().getInt());
+  if (getType().getDimSize(0) < length)
+    return emitOpError("expected room for ")
+           << length << " rows, got " << formatShape(getType().getShape());
+  return success();
+}
+
 RecordAttr RepackOp::inferRecord(FormatAttr format, int64_t depth,
-                                 bool transposed) {
-  // A scale repeats in every record, or part of one, that its block covers.
-  int64_t block = format.getBlock()[transposed ? 1 : 0];
-  unsigned group =
-      block >= depth ? RecordAttr::kDepth : std::gcd(block, RecordAttr::kDepth);
-  std::optional<unsigned> zero;
-  if (!format.getZeroPacking())
-    zero = format.getZeroOffset();
-  if (format.getBits() != 4 || group < 16 || format.getScale().getWidth() != 16)
+                                 int64_t columns, bool transposed) {
+  unsigned axis = transposed ? 1 : 0;
+  int64_t length = format.getBlock()[axis], width = format.getBlock()[1 - axis];
+  bool isIndexed = format.getGroups() != Groups::None;
+  if (isIndexed && format.getGroupAxis() != axis)
     return {};
-  return RecordAttr::get(format.getContext(), format.getCode(), group,
-                         format.getScale(), zero);
+
+  // A scale repeats in every record, or part of one, that its block covers.
+  FloatType scale = format.getScale();
+  int64_t group = std::gcd(length, RecordAttr::kDepth);
+  if (isIndexed) {
+    if (format.getGroups() == Groups::Uneven || group < RecordAttr::kMinGroup)
+      group = RecordAttr::kMinGroup;
+  } else if (length >= depth) {
+    group = RecordAttr::kDepth;
+    if (scale.getWidth() >= 16 && (width == 1 || width >= columns))
+      scale = nullptr;
+  }
+  if (group < RecordAttr::kMinGroup)
+    return {};
+  Type zeros = format.getZeroPacking() ? format.getCode() : format.getZero();
+  return RecordAttr::get(format.getContext(), format.getCode(), group, scale,
+                         zeros, zeros ? 0 : format.getZeroOffset());
 }
 
 LogicalResult RepackOp::verify() {
-  int64_t depth = getDepth(), columns = getColumns();
+  int64_t depth = getDepthAttr().getInt(), columns = getColumnsAttr().getInt();
+  if (inferRecord(getFormat(), depth, columns, getTransposed()) != getRecord())
+    return emitOpError("expected records that hold ")
+           << getFormat() << ", got " << getRecord();
+  if (!getScales() != !getRecord().getScale() || !getOrder() != !getGroups())
+    return emitOpError("expected scales if the records hold them, and an order "
+                       "if there are groups");
   SmallVector<int64_t> shape = {depth, columns};
   if (getTransposed())
     std::swap(shape[0], shape[1]);
-  if (failed(verifyStored(*this, shape)))
+  if (failed(verifyStored(*this, getFormat(),
+                          {getCodes(), getScales(), getZeros(), getGroups()},
+                          shape)))
     return failure();
-  if (inferRecord(getFormat(), depth, getTransposed()) != getRecord())
-    return emitOpError("expected records that hold ")
-           << getFormat() << ", got " << getRecord();
+  if (getOrder())
+    depth = std::max(depth, getOrder().getType().getDimSize(0));
   return verifyShape(*this, "records", getResult(),
                      getRecord().getShape(depth, columns));
 }

@@ -17,13 +17,9 @@ using namespace quant_opt;
 using namespace quant_opt::ext;
 
 static bool isWeight(Value value) {
-  if (matchPattern(value, m_Constant()))
-    return true;
   auto argument = dyn_cast<BlockArgument>(value);
-  return argument && argument.getOwner()->isEntryBlock() &&
-         isa<func::FuncOp>(argument.getOwner()->getParentOp()) &&
-         llvm::all_of(argument.getUsers(),
-                      llvm::IsaPred<RepackOp, DequantizeOp>);
+  return matchPattern(value, m_Constant()) ||
+         (argument && isWeightArgument(argument));
 }
 
 static BlockArgument appendArgument(func::FuncOp function, Type type,
@@ -34,13 +30,17 @@ static BlockArgument appendArgument(func::FuncOp function, Type type,
 }
 
 static void hoist(func::FuncOp function, SymbolTable &symbols) {
-  SmallVector<RepackOp> repacks;
-  function.walk([&](RepackOp repack) {
-    if (llvm::all_of(repack->getOperands(), isWeight))
-      repacks.push_back(repack);
+  SetVector<Operation *> hoisted;
+  function.walk([&](Operation *op) {
+    if (isa<RepackOp, SortGroupsOp>(op) &&
+        llvm::all_of(op->getOperands(), [&](Value value) {
+          return isWeight(value) || hoisted.contains(value.getDefiningOp());
+        }))
+      hoisted.insert(op);
   });
-  if (repacks.empty())
+  if (hoisted.empty())
     return;
+  auto isHoisted = [&](Operation *op) { return hoisted.contains(op); };
 
   IRRewriter rewriter(function);
   auto initializer = func::FuncOp::create(
@@ -55,9 +55,7 @@ static void hoist(func::FuncOp function, SymbolTable &symbols) {
     unsigned position = argument.getArgNumber();
     function.setArgAttr(position, QuantExtDialect::kPositionAttr,
                         rewriter.getI32IntegerAttr(position));
-    if (llvm::any_of(argument.getUsers(), [&](Operation *user) {
-          return llvm::is_contained(repacks, user);
-        }))
+    if (llvm::any_of(argument.getUsers(), isHoisted))
       mapping.map(argument, appendArgument(initializer, argument.getType(),
                                            argument.getLoc(),
                                            function.getArgAttrDict(position)));
@@ -66,14 +64,21 @@ static void hoist(func::FuncOp function, SymbolTable &symbols) {
   DictionaryAttr prepared = rewriter.getDictionaryAttr(rewriter.getNamedAttr(
       QuantExtDialect::kPreparedAttr, rewriter.getUnitAttr()));
   SmallVector<Value> results;
-  for (RepackOp repack : repacks) {
-    for (Value operand : repack->getOperands())
+  for (Operation *op : hoisted) {
+    for (Value operand : op->getOperands())
       if (!mapping.contains(operand))
         rewriter.clone(*operand.getDefiningOp(), mapping);
-    results.push_back(rewriter.clone(*repack, mapping)->getResult(0));
-    rewriter.replaceOp(repack, appendArgument(function, repack.getType(),
-                                              repack.getLoc(), prepared));
+    Value result = rewriter.clone(*op, mapping)->getResult(0);
+    if (llvm::all_of(op->getUsers(), isHoisted))
+      continue;
+    results.push_back(result);
+    rewriter.replaceUsesWithIf(
+        op->getResult(0),
+        appendArgument(function, result.getType(), op->getLoc(), prepared),
+        [&](OpOperand &use) { return !isHoisted(use.getOwner()); });
   }
+  for (Operation *op : llvm::reverse(hoisted))
+    rewriter.eraseOp(op);
   func::ReturnOp::create(rewriter, function.getLoc(), results);
   initializer.setType(rewriter.getFunctionType(initializer.getArgumentTypes(),
                                                ValueRange(results).getTypes()));

@@ -42,6 +42,12 @@ static Value dispatch(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
 
 static LogicalResult complete(FusedMatmulOp matmul, const TargetInfo &target) {
   ScheduleAttr given = matmul.getScheduleAttr();
+  if (given.getFamily() == Family::Tile && !target.hasWarpgroupMma)
+    return matmul.emitError("expected the stream family on ")
+           << target.chip << ", which has no warpgroup instructions";
+  if (!target.hasClusters && (given.getSplit() > 1 || given.getOccupancy() > 1))
+    return matmul.emitError("expected a split and an occupancy of 1 on ")
+           << target.chip << ", which has no clusters";
   unsigned available = splitRegisters(given, target).consumers;
   unsigned needed = estimateRegisters(given, matmul.getRecord());
   if (needed > available)

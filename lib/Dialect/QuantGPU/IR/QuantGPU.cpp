@@ -167,6 +167,16 @@ LogicalResult LoadFragmentsOp::verify() {
   return verifyInputTile(*this, tile, getFirst());
 }
 
+LogicalResult DecodeOp::verify() {
+  Type code = getCode();
+  if ((!code.isUnsignedInteger() &&
+       !isa<Float4E2M1FNType, Float8E4M3FNType>(code)) ||
+      code.getIntOrFloatBitWidth() > std::min(8U, 16 - getShift()))
+    return emitOpError("expected a code that fits in a half of the word, got ")
+           << code << " at bit " << getShift();
+  return success();
+}
+
 LogicalResult WarpgroupMmaOp::verify() {
   TileType tile = getTile().getType();
   int64_t rows = tile.getShape()[0];

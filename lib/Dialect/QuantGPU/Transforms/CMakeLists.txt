@@ -1,6 +1,7 @@
 quant_opt_library(QuantOptQuantGPUTransforms
   Distribute.cpp
   ExpandReduce.cpp
+  LoadedRecord.cpp
   OverlapMma.cpp
   PlaceDependencyWait.cpp
   PlanSharedMemory.cpp

@@ -2,10 +2,11 @@
 
 #include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h"
 
+#include "LoadedRecord.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Support/Emit.h"
-#include "quant-opt/Target/RecordLayout.h"
 
 namespace quant_opt::kernel {
 #define GEN_PASS_DEF_DISTRIBUTEPASS
@@ -18,130 +19,10 @@ using namespace quant_opt::kernel;
 
 using ext::RecordAttr;
 
-/// A fragment is 16 of K, and the fragments of a record are loaded four at
-/// once.
-static constexpr int64_t kFragmentDepth = 16;
+static constexpr int64_t kFragmentDepth = RecordAttr::kMinGroup;
 static constexpr int64_t kFragments = RecordAttr::kDepth / kFragmentDepth;
+/// The fragments that meet one panel of the input.
 static constexpr int64_t kBatch = 4;
-
-namespace {
-/// A lane's share of one record, in registers, and what can be made of it.
-class LoadedRecord {
-public:
-  LoadedRecord(ImplicitLocOpBuilder &b, ContractOp op, Int chunk, Int index);
-
-  /// `bias + unit * code`, for the codes of fragment `i`.
-  Value getCodes(int64_t i, bool subnormal) const {
-    return decode(vector::ExtractOp::create(b, batches[i / kBatch], i % kBatch),
-                  subnormal);
-  }
-
-  /// The finished weights of fragment `i`. The biases cancel exactly.
-  Value getWeights(int64_t i) const;
-
-  /// Adds one group's share to `sums`, from the products of its raw codes and
-  /// the plain sum of the input:
-  ///
-  ///   sums + (products - zero * inputSum) * scale / unit
-  Value addGroup(int64_t group, Value sums, Value products, Value inputSum,
-                 bool subnormal) const;
-
-private:
-  Value decode(Value word, bool subnormal) const {
-    return DecodeOp::create(b, VectorType::get({4, 2}, type), word, record,
-                            subnormal);
-  }
-  /// The zero points of a lane's two columns, as a word's first two codes.
-  Int getZeroCodes(int64_t group) const;
-  /// The scales of a lane's two columns.
-  Value getScales(int64_t group, Type element) const;
-
-  ImplicitLocOpBuilder &b;
-  RecordAttr record;
-  FloatType type;
-  SmallVector<Value> batches;
-  Value scales;
-  Value zeros;
-};
-} // namespace
-
-LoadedRecord::LoadedRecord(ImplicitLocOpBuilder &b, ContractOp op, Int chunk,
-                           Int index)
-    : b(b), record(op.getRecord()),
-      type(cast<FloatType>(op.getInput().getType().getElementType())) {
-  auto load = [&](int64_t count, unsigned bits, Int byte) {
-    return LoadRecordOp::create(b,
-                                VectorType::get(count, b.getIntegerType(bits)),
-                                op.getRecords(), chunk, index, byte);
-  };
-  Int lane = getLane(b);
-  Int column = lane / 4 * 2;
-  for (int64_t i = 0; i < kFragments; i += kBatch) {
-    Int code = getCodeNumber({lane % 4 * 2 + i * kFragmentDepth, column});
-    batches.push_back(load(kBatch, 32, code * record.getBits() / 8));
-  }
-  Int scale = getScaleNumber(record, {Int::i32(b, 0), column});
-  scales = load(record.getGroups(), 32, scale * 2 + record.getScalesWord() * 4);
-  if (!record.getZero())
-    zeros = load(record.getGroups(), 2 * record.getBits(),
-                 scale * record.getBits() / 8 + record.getZerosWord() * 4);
-}
-
-Int LoadedRecord::getZeroCodes(int64_t group) const {
-  if (std::optional<unsigned> zero = record.getZero())
-    return Int::i32(b, *zero << record.getBits() | *zero);
-  return Int(b, vector::ExtractOp::create(b, zeros, group)).toI32();
-}
-
-Value LoadedRecord::getScales(int64_t group, Type element) const {
-  Value word = vector::ShuffleOp::create(b, scales, scales, ArrayRef(group));
-  Value pair =
-      vector::BitCastOp::create(b, VectorType::get(2, record.getScale()), word);
-  return convertFloat(b, pair, element);
-}
-
-Value LoadedRecord::getWeights(int64_t i) const {
-  int64_t group = i * kFragmentDepth / record.getGroup();
-  Value codes = getCodes(i, /*subnormal=*/false);
-  Value zero = decode(getZeroCodes(group) * 0x10001, /*subnormal=*/false);
-  Value pair = getScales(group, type);
-  Value weights = codes;
-  for (int64_t r = 0; r < 4; ++r) {
-    int64_t column = r % 2;
-    Value centered =
-        arith::SubFOp::create(b, vector::ExtractOp::create(b, codes, r),
-                              vector::ExtractOp::create(b, zero, column));
-    Value scale =
-        vector::ShuffleOp::create(b, pair, pair, ArrayRef({column, column}));
-    weights = vector::InsertOp::create(
-        b, arith::MulFOp::create(b, centered, scale), weights, r);
-  }
-  return weights;
-}
-
-Value LoadedRecord::addGroup(int64_t group, Value sums, Value products,
-                             Value inputSum, bool subnormal) const {
-  Type f32 = b.getF32Type();
-  Value zeroFragment = decode(getZeroCodes(group), subnormal);
-  Value pair = getScales(group, f32);
-  SmallVector<Value> negatedZeros, factors;
-  for (int64_t column = 0; column < 2; ++column) {
-    Value zero = vector::ExtractOp::create(b, zeroFragment,
-                                           ArrayRef<int64_t>{column, 0});
-    negatedZeros.append(2,
-                        arith::NegFOp::create(b, convertFloat(b, zero, f32)));
-    double unit = getCodeField(record, type, column, subnormal).unit;
-    factors.append(2, b.createOrFold<arith::MulFOp>(
-                          vector::ExtractOp::create(b, pair, column),
-                          floatConstant(b, f32, 1 / unit)));
-  }
-  auto spread = [&](ValueRange elements) {
-    return vector::FromElementsOp::create(b, sums.getType(), elements);
-  };
-  Value centered =
-      vector::FMAOp::create(b, spread(negatedZeros), inputSum, products);
-  return vector::FMAOp::create(b, centered, spread(factors), sums);
-}
 
 /// The tile family: a batch of finished weights meets all rows at once.
 static Value multiplyInWarpgroups(ImplicitLocOpBuilder &b, ContractOp op, Int k,
@@ -169,7 +50,6 @@ static Value multiplyInWarps(ImplicitLocOpBuilder &b, ContractOp op, Int k,
                              ArrayRef<LoadedRecord> records) {
   auto type = cast<FloatType>(op.getInput().getType().getElementType());
   bool onSum = op.getSchedule().getScaling() == ext::Scaling::Sum;
-  bool subnormal = hasUsefulSubnormals(type);
   int64_t rowGroups = op.getSchedule().getRowGroups();
   int64_t perGroup = op.getRecord().getGroup() / kFragmentDepth;
   Type inputType = VectorType::get({2, 2}, type);
@@ -196,17 +76,17 @@ static Value multiplyInWarps(ImplicitLocOpBuilder &b, ContractOp op, Int k,
       for (auto [input, sum] : llvm::zip(inputs, into))
         sum = MmaOp::create(b, weights, input->getResult(i % 2), sum);
     };
-    if (onSum)
+    if (onSum && op.getRecord().getCode().isInteger())
       accumulate(ones, inputSums);
     for (auto [t, record] : llvm::enumerate(records))
-      accumulate(onSum ? record.getCodes(i, subnormal) : record.getWeights(i),
+      accumulate(onSum ? record.getCodes(i) : record.getWeights(i),
                  MutableArrayRef(onSum ? products : sums)
                      .slice(t * rowGroups, rowGroups));
     if (!onSum || (i + 1) % perGroup != 0)
       continue;
     for (auto [j, sum] : llvm::enumerate(sums))
-      sum = records[j / rowGroups].addGroup(
-          i / perGroup, sum, products[j], inputSums[j % rowGroups], subnormal);
+      sum = records[j / rowGroups].addGroup(i / perGroup, sum, products[j],
+                                            inputSums[j % rowGroups]);
     llvm::fill(products, nothing);
     llvm::fill(inputSums, nothing);
   }

@@ -3,6 +3,7 @@
 #include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
 #include "quant-opt/Support/Emit.h"

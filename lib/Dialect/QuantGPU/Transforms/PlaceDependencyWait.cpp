@@ -3,9 +3,11 @@
 #include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
+#include "quant-opt/Target/TargetInfo.h"
 
 namespace quant_opt::kernel {
 #define GEN_PASS_DEF_PLACEDEPENDENCYWAITPASS
@@ -63,6 +65,13 @@ static void place(gpu::LaunchOp launch) {
 namespace {
 struct PlaceDependencyWait
     : kernel::impl::PlaceDependencyWaitPassBase<PlaceDependencyWait> {
-  void runOnOperation() override { getOperation().walk(place); }
+  using Base::Base;
+  void runOnOperation() override {
+    FailureOr<TargetInfo> target = lookupTarget(getOperation(), chip);
+    if (failed(target))
+      return signalPassFailure();
+    if (target->hasDependentLaunch)
+      getOperation().walk(place);
+  }
 };
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"

@@ -45,12 +45,26 @@ class QuantExt_List<string default = ""> : ArrayRefParameter<"int64_t"> {
   let defaultValue = !if(!empty(default), ?, default);
 }
 
+class QuantExt_Enum<string name, string summary, list<EnumCase> cases>
+    : I32Enum<name, summary, cases> {
+  let cppNamespace = "::quant_opt::ext";
+}
+
+def QuantExt_Groups : QuantExt_Enum<"Groups", "kind of group index", [
+    I32EnumCase<"None", 0, "none">, I32EnumCase<"Even", 1, "even">,
+    I32EnumCase<"Uneven", 2, "uneven">]>;
+
+def QuantExt_Global : QuantExt_Enum<"Global", "use of a global scale", [
+    I32EnumCase<"None", 0, "none">, I32EnumCase<"Multiply", 1, "multiply">,
+    I32EnumCase<"Divide", 2, "divide">]>;
+
 def QuantExt_PackingAttr : QuantExt_Attr<"Packing", "packing"> {
   let summary = "How codes lie in words";
   let description = [{
-    Consecutive codes along `axis` share a word. Lanes count from the lowest
-    bit, and lane `i` holds the word's code number `order[i]`, by default `i`.
-    The last word may be partly used.
+    The words along `axis` are one stream of bits, from the first word's lowest.
+    Codes follow each other in it, and straddle words if their width does not
+    divide a word's. Otherwise `order` may be given: lane `i` of each word then
+    holds its code number `order[i]`. The last word may be partly used.
   }];
   let parameters = (ins "unsigned":$axis,
                         QuantExt_List<"::llvm::SmallVector<int64_t>()">:$order);
@@ -59,22 +73,40 @@ def QuantExt_PackingAttr : QuantExt_Attr<"Packing", "packing"> {
 def QuantExt_FormatAttr : QuantExt_Attr<"Format", "format"> {
   let summary = "How a checkpoint stores a weight";
   let description = [{
-    Each `block` of the weight has one scale and one zero point; the last block
-    along an axis may be short. The zero point is `stored + zero_offset`, modulo
-    the codes' range. Without `zero_packing` nothing is stored, and it is
-    `zero_offset` alone.
+    | Field | Meaning |
+    |---|---|
+    | `code` | `ui2`, `ui3`, `ui4`, `ui8`, `f4E2M1FN` or `f8E4M3FN` |
+    | `block` | What shares a scale and a zero point; the last may be short |
+    | `scale` | `f32`, `f16`, `bf16`, `f8E4M3FN` or `f8E8M0FNU` |
+    | `zero_packing` | Zero points are stored, as codes are |
+    | `zero_offset` | Is added to them, modulo the codes' range, or stands alone |
+    | `zero` | Zero points are stored as floats of this type |
+    | `groups` | An index gives each row's block: `even` or `uneven` |
+    | `global` | One more f32 scale: `multiply` or `divide` |
+
+    Only integer codes have zero points. A group index runs along the axis on
+    which the block is longer than 1. `even` is a promise that each group but
+    the last has exactly the block's length; with `uneven` there can be any
+    number of groups, of any lengths.
 
     ```mlir
     #gptq_v1 = #quant_ext.format<code = ui4, packing = <axis = 0>,
         block = [128, 1], scale = f16, zero_packing = <axis = 1>, zero_offset = 1>
+    #nvfp4 = #quant_ext.format<code = f4E2M1FN, packing = <axis = 1>,
+        block = [1, 16], scale = f8E4M3FN, global = multiply>
     ```
   }];
-  let parameters = (ins "::mlir::IntegerType":$code, "PackingAttr":$packing,
-                        QuantExt_List<>:$block, "::mlir::FloatType":$scale,
-                        OptionalParameter<"PackingAttr">:$zero_packing,
-                        DefaultValuedParameter<"unsigned", "0">:$zero_offset);
+  let parameters = (ins "::mlir::Type":$code, "PackingAttr":$packing,
+      QuantExt_List<>:$block, "::mlir::FloatType":$scale,
+      OptionalParameter<"PackingAttr">:$zero_packing,
+      DefaultValuedParameter<"unsigned", "0">:$zero_offset,
+      OptionalParameter<"::mlir::FloatType">:$zero,
+      DefaultValuedParameter<"Groups", "Groups::None">:$groups,
+      DefaultValuedParameter<"Global", "Global::None">:$global);
   let extraClassDeclaration = [{
-    unsigned getBits() const { return getCode().getWidth(); }
+    unsigned getBits() const { return getCode().getIntOrFloatBitWidth(); }
+    /// The axis of the group index.
+    unsigned getGroupAxis() const { return getBlock()[0] > 1 ? 0 : 1; }
   }];
 }
 
@@ -82,18 +114,25 @@ def QuantExt_RecordAttr : QuantExt_Attr<"Record", "record"> {
   let summary = "What a repacked weight's records hold";
   let description = [{
     A record is 16 columns by 128 rows of a weight, in 32-bit words: the codes
-    in the order that the tensor cores take them, then a scale for each `group`
-    rows of each column, then as many zero points unless all equal `zero`.
-    Records are private to one version of the compiler, and never stored.
+    in the order that the tensor cores take them, then a `scale` for each
+    `group` rows of each column, then as many zero points of type `zeros`.
+    Without `zeros` they all equal `zero`, and without `scale` the epilogue
+    scales. Records are private to one version of the compiler, and never stored.
   }];
-  let parameters = (ins "::mlir::IntegerType":$code, "unsigned":$group,
-                        "::mlir::FloatType":$scale,
-                        OptionalParameter<"std::optional<unsigned>">:$zero);
+  let parameters = (ins "::mlir::Type":$code, "unsigned":$group,
+                        OptionalParameter<"::mlir::FloatType">:$scale,
+                        OptionalParameter<"::mlir::Type">:$zeros,
+                        DefaultValuedParameter<"unsigned", "0">:$zero);
   let extraClassDeclaration = [{
     static constexpr int64_t kColumns = 16;
     static constexpr int64_t kDepth = 128;
+    /// The depth of one fragment, and so the shortest group.
+    static constexpr int64_t kMinGroup = 16;
 
-    unsigned getBits() const { return getCode().getWidth(); }
+    unsigned getBits() const { return getCode().getIntOrFloatBitWidth(); }
+    /// 0 for what the record does not hold.
+    unsigned getScaleBits() const;
+    unsigned getZeroBits() const;
     int64_t getGroups() const { return kDepth / getGroup(); }
     /// Where the scales and the zero points start, and the record ends.
     int64_t getScalesWord() const;
@@ -104,15 +143,11 @@ def QuantExt_RecordAttr : QuantExt_Attr<"Record", "record"> {
   }];
 }
 
-def QuantExt_Family : I32Enum<"Family", "kernel family", [
-    I32EnumCase<"Stream", 0, "stream">, I32EnumCase<"Tile", 1, "tile">]> {
-  let cppNamespace = "::quant_opt::ext";
-}
+def QuantExt_Family : QuantExt_Enum<"Family", "kernel family", [
+    I32EnumCase<"Stream", 0, "stream">, I32EnumCase<"Tile", 1, "tile">]>;
 
-def QuantExt_Scaling : I32Enum<"Scaling", "where scales apply", [
-    I32EnumCase<"Fragment", 0, "fragment">, I32EnumCase<"Sum", 1, "sum">]> {
-  let cppNamespace = "::quant_opt::ext";
-}
+def QuantExt_Scaling : QuantExt_Enum<"Scaling", "where scales apply", [
+    I32EnumCase<"Fragment", 0, "fragment">, I32EnumCase<"Sum", 1, "sum">]>;
 
 class QuantExt_Count<int default>
     : DefaultValuedParameter<"unsigned", !cast<string>(default)>;

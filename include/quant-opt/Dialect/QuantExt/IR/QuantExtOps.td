@@ -18,14 +18,17 @@ class QuantExt_StaticMatrix<list<Type> types>
            "statically shaped " # 2DTensorOf<types>.summary,
            "::mlir::RankedTensorType">;
 
-def QuantExt_Words : QuantExt_StaticMatrix<[I8, I16, I32]>;
-def QuantExt_Floats : QuantExt_StaticMatrix<[F16, BF16, F32]>;
+def QuantExt_Words : 2DTensorOf<[I8, I16, I32, F8E4M3FN]>;
+def QuantExt_Floats : 2DTensorOf<[F16, BF16, F32]>;
+def QuantExt_Scales : 2DTensorOf<[F16, BF16, F32, F8E4M3FN, F8E8M0FNU, I8]>;
+def QuantExt_Zeros : 2DTensorOf<[I8, I16, I32, F16, BF16, F32]>;
+def QuantExt_Indices : 1DTensorOf<[I32]>;
 
 def QuantExt_UnpackOp : QuantExt_Op<"unpack", [Pure]> {
   let summary = "Takes unsigned codes out of words";
   let description = [{
-    With `L` codes of `bits` bits to a word, code `i` along the packing's axis
-    is in word `i / L`, in the lane that holds number `i mod L`.
+    Code `i` along the packing's axis starts at bit `i * bits` of its words. The
+    rows may be dynamic if that axis is 1.
 
     ```mlir
     %codes = quant_ext.unpack %words bits 4 packing <axis = 0>
@@ -34,18 +37,23 @@ def QuantExt_UnpackOp : QuantExt_Op<"unpack", [Pure]> {
   }];
   let arguments = (ins QuantExt_Words:$words, I32Attr:$bits,
                        QuantExt_PackingAttr:$packing);
-  let results = (outs QuantExt_StaticMatrix<[AnySignlessInteger]>:$result);
+  let results = (outs 2DTensorOf<[AnySignlessInteger]>:$result);
   let assemblyFormat = [{
     $words `bits` $bits `packing` $packing attr-dict
     `:` type($words) `->` type($result)
   }];
 }
 
-def QuantExt_DequantizeOp : QuantExt_Op<"dequantize", [Pure]> {
-  let summary = "Turns a stored weight into floats";
+def QuantExt_DequantizeOp : QuantExt_Op<"dequantize", [
+    Pure, AttrSizedOperandSegments]> {
+  let summary = "Turns a stored tensor into floats";
   let description = [{
-    `result[i, j] = (code[i, j] - zero[b]) * scale[b]`, where `b` is the block
-    that holds `(i, j)`. The product is formed in f32, and rounded once.
+    `result[i, j] = (code[i, j] - zero[b]) * scale[b] * global`, where `b` is
+    the block that holds `(i, j)`. It is computed in f32, and rounded once.
+
+    The optional operands are present when the format says so. A negative entry
+    of `groups` counts from the end. 8-bit floats may come as their bits, in
+    `i8`. The rows may be dynamic if blocks and packings run along axis 1.
 
     ```mlir
     %w = quant_ext.dequantize %codes, %scales, %zeros format(#gptq)
@@ -53,12 +61,17 @@ def QuantExt_DequantizeOp : QuantExt_Op<"dequantize", [Pure]> {
         -> tensor<256x64xf16>
     ```
   }];
-  let arguments = (ins QuantExt_Words:$codes, QuantExt_Floats:$scales,
-                       Optional<QuantExt_Words>:$zeros,
+  let arguments = (ins QuantExt_Words:$codes, QuantExt_Scales:$scales,
+                       Optional<QuantExt_Zeros>:$zeros,
+                       Optional<QuantExt_Indices>:$groups,
+                       Optional<TensorRankOf<[F32], [0, 1]>>:$global,
                        QuantExt_FormatAttr:$format);
   let results = (outs QuantExt_Floats:$result);
   let assemblyFormat = [{
-    $codes `,` $scales (`,` $zeros^)? `format` `(` $format `)` attr-dict
+    $codes `,` $scales (`,` $zeros^)?
+    (`groups` `(` $groups^ `:` type($groups) `)`)?
+    (`global` `(` $global^ `:` type($global) `)`)?
+    `format` `(` $format `)` attr-dict
     `:` type($codes) `,` type($scales) (`,` type($zeros)^)? `->` type($result)
   }];
 }
@@ -72,8 +85,9 @@ def QuantExt_MatmulOp : QuantExt_Op<"matmul", [
     `init` are ignored.
 
     Where `dequantize` defines the weight, the two become one kernel. That
-    kernel may skip the weight's rounding, or round the scales to the input's
-    type first. `schedule` replaces the compiler's choices for it.
+    kernel may skip the rounding of either operand, or round 16-bit scales to
+    the input's type. Where it defines both operands in FP4, this is the
+    block-scaled matmul. `schedule` replaces the compiler's choices for it.
 
     ```mlir
     %y = quant_ext.matmul ins(%x, %w : tensor<?x256xf16>, tensor<256x64xf16>)
@@ -82,7 +96,7 @@ def QuantExt_MatmulOp : QuantExt_Op<"matmul", [
     ```
   }];
   let arguments = (ins 2DTensorOf<[F16, BF16, F32]>:$input,
-                       QuantExt_Floats:$weight,
+                       QuantExt_StaticMatrix<[F16, BF16, F32]>:$weight,
                        Optional<1DTensorOf<[F16, BF16, F32]>>:$bias,
                        2DTensorOf<[F16, BF16, F32]>:$init, UnitAttr:$transposed,
                        OptionalAttr<QuantExt_ScheduleAttr>:$schedule);
@@ -104,37 +118,69 @@ def QuantExt_MatmulOp : QuantExt_Op<"matmul", [
   }];
 }
 
-def QuantExt_RepackOp : QuantExt_Op<"repack", [Pure]> {
+def QuantExt_SortGroupsOp : QuantExt_Op<"sort_groups", [Pure]> {
+  let summary = "Orders a weight's rows by their group";
+  let description = [{
+    Lists the rows of each of `count` groups in turn, in their own order. Each
+    group starts at a multiple of `alignment`, and -1 fills the gaps.
+
+    ```mlir
+    %order = quant_ext.sort_groups %groups count 2 alignment 16
+        : tensor<256xi32> -> tensor<320xi32>
+    ```
+  }];
+  let arguments = (ins QuantExt_Indices:$groups,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$count,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$alignment);
+  let results = (outs QuantExt_Indices:$result);
+  let assemblyFormat = [{
+    $groups `count` $count `alignment` $alignment attr-dict
+    `:` type($groups) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// The longest that the list of `rows` rows can be.
+    static int64_t getLength(int64_t rows, int64_t count, int64_t alignment) {
+      return rows + std::min(rows, count) * (alignment - 1);
+    }
+  }];
+}
+
+def QuantExt_RepackOp : QuantExt_Op<"repack", [Pure, AttrSizedOperandSegments]> {
   let summary = "Reorders a stored weight into records";
   let description = [{
     The operands are those of `dequantize`, for a weight of `depth` by `columns`
-    or, if `transposed`, the reverse. Record `[i, j]` holds rows from `128 * i`
-    and columns from `16 * j`. Past the weight's edge, its last row and column
-    repeat.
+    or, if `transposed`, the reverse; scales that the records do not hold are
+    left out. Record `[i, j]` holds rows from `128 * i` and columns from
+    `16 * j`. With a group index, rows come as `order` lists them. Gaps, and
+    what lies past the weight's edge, hold some of its other elements.
 
     ```mlir
-    %records = quant_ext.repack 256 by 64 %codes, %scales format(#symmetric)
-        record(#record) : tensor<32x64xi32>, tensor<2x64xf16> -> tensor<2x4x264xi32>
+    %records = quant_ext.repack 256 by 64 %codes : tensor<32x64xi32>
+        scales(%scales : tensor<2x64xf16>) format(#symmetric) record(#record)
+        -> tensor<2x4x264xi32>
     ```
   }];
-  let arguments = (ins QuantExt_Words:$codes, QuantExt_Floats:$scales,
-                       Optional<QuantExt_Words>:$zeros,
+  let arguments = (ins QuantExt_Words:$codes, Optional<QuantExt_Scales>:$scales,
+                       Optional<QuantExt_Zeros>:$zeros,
+                       Optional<QuantExt_Indices>:$groups,
+                       Optional<QuantExt_Indices>:$order,
                        QuantExt_FormatAttr:$format, QuantExt_RecordAttr:$record,
                        ConfinedAttr<I64Attr, [IntPositive]>:$depth,
                        ConfinedAttr<I64Attr, [IntPositive]>:$columns,
                        UnitAttr:$transposed);
   let results = (outs 3DTensorOf<[I32]>:$result);
   let assemblyFormat = [{
-    (`transposed` $transposed^)? $depth `by` $columns
-    $codes `,` $scales (`,` $zeros^)? `format` `(` $format `)`
-    `record` `(` $record `)` attr-dict
-    `:` type($codes) `,` type($scales) (`,` type($zeros)^)? `->` type($result)
+    (`transposed` $transposed^)? $depth `by` $columns $codes `:` type($codes)
+    (`scales` `(` $scales^ `:` type($scales) `)`)?
+    (`zeros` `(` $zeros^ `:` type($zeros) `)`)?
+    (`groups` `(` $groups^ `:` type($groups) `)`)?
+    (`order` `(` $order^ `:` type($order) `)`)?
+    `format` `(` $format `)` `record` `(` $record `)` attr-dict `->` type($result)
   }];
   let extraClassDeclaration = [{
-    /// The records that hold a weight of `depth` rows in `format`, or null if
-    /// none can.
+    /// The records that hold such a weight in `format`, or null if none can.
     static RecordAttr inferRecord(FormatAttr format, int64_t depth,
-                                  bool transposed);
+                                  int64_t columns, bool transposed);
   }];
 }
 

@@ -26,8 +26,10 @@ def LayOutPass : Pass<"quant-lay-out", "::mlir::func::FuncOp"> {
   let summary = "Joins `dequantize` and `matmul` over repacked weights";
   let description = [{
     A `matmul` whose weight comes from `dequantize` becomes a `repack` and a
-    `fused_matmul`, with the bias in its epilogue. The input is padded with
-    zeros where K is no multiple of 64. A matmul that stays gets a remark.
+    `fused_matmul`, whose epilogue takes the bias and all scales that commute
+    with the sum. Rows with a group index are sorted, and the input is permuted
+    to match; it is padded with zeros where K is no multiple of 64. An FP4 input
+    is widened exactly. A matmul that stays gets a remark.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::linalg::LinalgDialect",
@@ -37,9 +39,10 @@ def LayOutPass : Pass<"quant-lay-out", "::mlir::func::FuncOp"> {
 def HoistInitializerPass : Pass<"quant-hoist-initializer", "::mlir::ModuleOp"> {
   let summary = "Moves the repacking of weights out of each call";
   let description = [{
-    An argument that only `repack` and `dequantize` read is a weight. Each
-    `repack` of weights or constants moves to a new function, and its result
-    becomes a trailing argument marked `quant_ext.prepared`. The other arguments
+    A statically shaped argument that only ops on stored weights read is a weight.
+    Each `sort_groups` and `repack` of weights or constants moves to a new
+    function, and a result that is still needed becomes a trailing argument
+    marked `quant_ext.prepared`. The other arguments
     of both functions remember where they stood, in `quant_ext.position`.
     Functions that the module itself calls stay as they are.
   }];

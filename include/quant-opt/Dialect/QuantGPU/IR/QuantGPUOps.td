@@ -177,23 +177,28 @@ def QuantGPU_LoadFragmentsOp : QuantGPU_Op<"load_fragments", [
 }
 
 def QuantGPU_DecodeOp : QuantGPU_Op<"decode", [Pure]> {
-  let summary = "Turns a word of codes into floats, by bit operations alone";
+  let summary = "Turns two codes into floats, exactly and without conversion";
   let description = [{
-    A code `q` becomes exactly `bias + unit * q`, with constants that depend on
-    its register. The unit is 1, unless the result is `subnormal`; then the bias
-    is 0.
+    The codes start at bit `shift` of each half of `word`. Each becomes
+    `bias + value * 2^unit`, with a bias that follows from the types and the
+    unit. It is 0 for float codes, whose unit is fixed, and for integers whose
+    unit makes them subnormal. `column` says which of a lane's two columns
+    they belong to: the second may lie higher in the mantissa, and save a shift.
 
     ```mlir
-    %a = quant_gpu.decode %word record(#record) subnormal : vector<4x2xf16>
+    %pair = quant_gpu.decode ui4 in %word shift 4 column 1 unit 0 : vector<2xf16>
     ```
   }];
-  let arguments = (ins I32:$word, QuantExt_RecordAttr:$record,
-                       UnitAttr:$subnormal);
-  let results = (outs QuantGPU_WeightFragment:$result);
+  let arguments = (ins I32:$word, TypeAttr:$code,
+                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<15>]>:$shift,
+                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1>]>:$column,
+                       SI32Attr:$unit);
+  let results = (outs QuantGPU_Vector<[2], [F16, BF16]>:$result);
   let assemblyFormat = [{
-    $word `record` `(` $record `)` (`subnormal` $subnormal^)? attr-dict
+    $code `in` $word `shift` $shift `column` $column `unit` $unit attr-dict
     `:` type($result)
   }];
+  let hasVerifier = 1;
 }
 
 def QuantGPU_MmaOp : QuantGPU_Op<"mma", [

@@ -7,8 +7,8 @@ include "quant-opt/Target/TargetOptions.td"
 
 class KernelPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect",
-                           "::mlir::gpu::GPUDialect", "::mlir::scf::SCFDialect",
-                           "::mlir::vector::VectorDialect",
+                           "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
                            "::quant_opt::kernel::QuantGPUDialect"];
 }
 
@@ -58,7 +58,9 @@ def PlaceDependencyWaitPass : KernelPass<"quant-gpu-place-dependency-wait"> {
     The kernel starts its successor at once. Each role awaits the predecessor
     before it touches global memory, unless all it does is copy an invariant
     source. Consumers always wait, so a kernel never ends before its predecessor.
+    On a chip without dependent launches nothing changes.
   }];
+  let options = [ChipOption];
 }
 
 def PlanSharedMemoryPass : KernelPass<"quant-gpu-plan-shared-memory"> {

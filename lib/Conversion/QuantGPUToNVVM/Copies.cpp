@@ -1,0 +1,157 @@
+//===- Copies.cpp - From global to shared memory --------------------------===//
+
+#include "Copies.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace quant_opt;
+using namespace quant_opt::kernel;
+
+/// What one lane copies at a time, where there is no copy engine.
+static constexpr int64_t kPieceBytes = 16;
+
+static Value getSourceAddress(Emitter &b, RingPutOp op) {
+  Int address(
+      b, memref::ExtractAlignedPointerAsIndexOp::create(b, op.getSource()));
+  return LLVM::IntToPtrOp::create(
+      b, getPointerType(b.getContext(), NVVM::NVVMMemorySpace::Global),
+      Value(address.to(b.getI64Type())));
+}
+
+namespace {
+/// A tile of records is one contiguous run for each chunk of K, of as many
+/// records as the source has left.
+struct Runs {
+  SmallVector<std::pair<Value, Value>> toAndFrom;
+  Int bytes;
+};
+} // namespace
+
+static Runs getRuns(Emitter &b, RingPutOp op, Value data) {
+  ArrayRef<int64_t> tile = op.getRing().getType().getTile().getShape();
+  ArrayRef<int64_t> source = op.getSource().getType().getShape();
+  int64_t recordBytes = tile[2] * 4;
+  Int firstChunk(b, op.getOffsets()[0]), firstRecord(b, op.getOffsets()[1]);
+  Runs runs = {
+      {}, (Int::i32(b, source[1]) - firstRecord).min(tile[1]) * recordBytes};
+  Type i64 = b.getI64Type();
+  Value base = getSourceAddress(b, op);
+  for (int64_t i = 0; i < tile[0]; ++i) {
+    Int chunk = (firstChunk + i).min(source[0] - 1);
+    Int record = chunk.to(i64) * source[1] + firstRecord.to(i64);
+    Value to = advance(b, data, Int::i32(b, i * tile[1] * recordBytes));
+    runs.toAndFrom.emplace_back(to, advance(b, base, record * recordBytes));
+  }
+  return runs;
+}
+
+static Value getCacheHint(Emitter &b, RingPutOp op) {
+  if (!op.getReadOnce())
+    return nullptr;
+  return emitAssembly(b, b.getI64Type(),
+                      "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;",
+                      "=l", {}, /*hasSideEffects=*/false);
+}
+
+static void copyRecordsInBulk(Emitter &b, RingPutOp op, Value data,
+                              Value barrier) {
+  Runs runs = getRuns(b, op, data);
+  expectBytes(b, barrier, runs.bytes * std::ssize(runs.toAndFrom));
+  Value hint = getCacheHint(b, op);
+  for (auto [to, from] : runs.toAndFrom)
+    NVVM::CpAsyncBulkGlobalToSharedClusterOp::create(
+        b, to, from, barrier, runs.bytes,
+        /*multicastMask=*/nullptr, hint);
+}
+
+/// Describes the source in front of the launch, and has the descriptor fetched
+/// as the role starts, which is before it waits for anything.
+static Value getTensorMap(Emitter &b, RingPutOp op) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(op->getParentOfType<gpu::LaunchOp>());
+  Value map =
+      TensorMapOp::create(b, b.getType<LLVM::LLVMPointerType>(), op.getSource(),
+                          op.getRing().getType().getTile());
+  Region *role = op->getParentRegion();
+  while (isa<scf::ForOp>(role->getParentOp()))
+    role = role->getParentRegion();
+  b.setInsertionPointToStart(&role->front());
+  NVVM::PrefetchOp::create(b, nullptr, nullptr, map, nullptr,
+                           /*tensormap=*/true);
+  return map;
+}
+
+static void copyMatrixInBulk(Emitter &b, RingPutOp op, Value data,
+                             Value barrier) {
+  TileType tile = op.getRing().getType().getTile();
+  Value map = getTensorMap(b, op);
+  expectBytes(b, barrier, Int::i32(b, tile.getBytes()));
+  SmallVector<Value> at = {Int::i32(b, 0), op.getOffsets()[0],
+                           Int(b, op.getOffsets()[1]) / tile.getPanelWidth()};
+  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+      b, data, map, at, barrier, ValueRange(), /*multicastMask=*/nullptr,
+      getCacheHint(b, op), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true,
+      /*group=*/nullptr, /*predicate=*/nullptr);
+}
+
+/// Deals the pieces of `bytes` bytes to the lanes; `copy` gets a piece's
+/// offset.
+static void forEachPiece(Emitter &b, Int bytes, function_ref<void(Int)> copy) {
+  auto loop = scf::ForOp::create(b, getLane(b) * kPieceBytes, bytes,
+                                 Int::i32(b, kWarpSize * kPieceBytes));
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  copy(Int(b, loop.getInductionVar()));
+}
+
+/// What `bytes` leaves of the piece is zeroed.
+static void copyPiece(Emitter &b, Value to, Value from, Value bytes = nullptr) {
+  NVVM::CpAsyncOp::create(b, to, from, kPieceBytes,
+                          NVVM::LoadCacheModifierKind::CG, bytes);
+}
+
+static void copyRecordsByLanes(Emitter &b, RingPutOp op, Value data) {
+  Runs runs = getRuns(b, op, data);
+  forEachPiece(b, runs.bytes, [&](Int offset) {
+    for (auto [to, from] : runs.toAndFrom)
+      copyPiece(b, advance(b, to, offset), advance(b, from, offset));
+  });
+}
+
+/// The lanes cover four lines of a panel, and go down its rows.
+static void copyMatrixByLanes(Emitter &b, RingPutOp op, Value data) {
+  TileType tile = op.getRing().getType().getTile();
+  int64_t rows = tile.getShape()[0], width = tile.getPanelWidth();
+  int64_t depth = op.getSource().getType().getDimSize(1);
+  Int firstRow(b, op.getOffsets()[0]), firstK(b, op.getOffsets()[1]);
+  Int allRows = Int(b, memref::DimOp::create(b, op.getSource(), 0)).toI32();
+  Type i64 = b.getI64Type();
+  Value base = getSourceAddress(b, op);
+  forEachPiece(b, Int::i32(b, rows * TileType::kLineBytes), [&](Int offset) {
+    Int row = offset / TileType::kLineBytes;
+    Int piece = offset % TileType::kLineBytes / kPieceBytes;
+    Int source = (firstRow + row).min(allRows - 1).to(i64) * depth;
+    for (int64_t panel = 0; panel < tile.getShape()[1] / width; ++panel) {
+      Int line = row + panel * rows, k = firstK + panel * width;
+      Int inside = (firstRow + row < allRows) & (k < depth);
+      Int to = line * TileType::kLineBytes +
+               (tile.getSwizzled() ? piece ^ line % 8 : piece) * kPieceBytes;
+      Int from =
+          (source + k.min(depth - width).to(i64)) * tile.getElementBytes() +
+          (piece * kPieceBytes).to(i64);
+      copyPiece(b, advance(b, data, to), advance(b, base, from),
+                inside.toI32() * kPieceBytes);
+    }
+  });
+}
+
+void kernel::emitCopy(Emitter &b, RingPutOp op, Value tile, Value barrier) {
+  if (b.target.hasBulkCopies)
+    return emitIf(b, elect(b), [&] {
+      (op.getZeroFill() ? copyMatrixInBulk : copyRecordsInBulk)(b, op, tile,
+                                                                barrier);
+    });
+  (op.getZeroFill() ? copyMatrixByLanes : copyRecordsByLanes)(b, op, tile);
+  NVVM::CpAsyncMBarrierArriveOp::create(b, barrier, /*noinc=*/true);
+}

@@ -1,0 +1,21 @@
+//===- Copies.h - From global to shared memory ------------------*- C++ -*-===//
+
+#ifndef QUANT_OPT_CONVERSION_QUANTGPUTONVVM_COPIES_H
+#define QUANT_OPT_CONVERSION_QUANTGPUTONVVM_COPIES_H
+
+#include "Patterns.h"
+
+namespace quant_opt::kernel {
+
+/// Starts the copy of `op` to `tile`, by whatever means the target has. The
+/// whole warp runs this, and `barrier` ends a phase when the tile is there.
+void emitCopy(Emitter &b, RingPutOp op, mlir::Value tile, mlir::Value barrier);
+
+/// The arrivals that such a barrier must count.
+inline int64_t getCopyArrivals(const TargetInfo &target) {
+  return target.hasBulkCopies ? 1 : kWarpSize;
+}
+
+} // namespace quant_opt::kernel
+
+#endif // QUANT_OPT_CONVERSION_QUANTGPUTONVVM_COPIES_H

@@ -1,0 +1,301 @@
+//===- LoadedRecord.cpp - From a record to fragments ----------------------===//
+
+#include "LoadedRecord.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "quant-opt/Dialect/QuantGPU/IR/Position.h"
+#include "quant-opt/Support/Emit.h"
+#include "quant-opt/Target/CodeField.h"
+#include "quant-opt/Target/RecordLayout.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace quant_opt;
+using namespace quant_opt::kernel;
+using ext::RecordAttr;
+
+static int getMaxExponent(Type type) {
+  return APFloat::semanticsMaxExponent(
+      cast<FloatType>(type).getFloatSemantics());
+}
+
+/// `value * 2^power`, in as many steps as the type's range asks for.
+static Value scaleByPower(ImplicitLocOpBuilder &b, Value value, int power) {
+  while (power != 0) {
+    int step = std::min(power, getMaxExponent(getElementTypeOrSelf(value)));
+    value = arith::MulFOp::create(
+        b, value, floatConstant(b, value.getType(), std::ldexp(1.0, step)));
+    power -= step;
+  }
+  return value;
+}
+
+/// Both halves of a register, from one element of `pair` or from a scalar.
+static Value repeat(ImplicitLocOpBuilder &b, Value pair, int64_t column) {
+  return vector::ShuffleOp::create(b, pair, pair, ArrayRef({column, column}));
+}
+static Value repeat(ImplicitLocOpBuilder &b, Value scalar, Type element) {
+  return vector::BroadcastOp::create(b, VectorType::get(2, element),
+                                     convertFloat(b, scalar, element));
+}
+
+/// The two values of `element` in an integer.
+static Value splitPair(ImplicitLocOpBuilder &b, Value both, Type element) {
+  Value single =
+      vector::BroadcastOp::create(b, VectorType::get(1, both.getType()), both);
+  return vector::BitCastOp::create(b, VectorType::get(2, element), single);
+}
+
+LoadedRecord::LoadedRecord(ImplicitLocOpBuilder &b, ContractOp op, Int chunk,
+                           Int index)
+    : b(b), record(op.getRecord()),
+      type(cast<FloatType>(op.getInput().getType().getElementType())) {
+  auto load = [&](int64_t count, unsigned bits, Int byte) {
+    return LoadRecordOp::create(b,
+                                VectorType::get(count, b.getIntegerType(bits)),
+                                op.getRecords(), chunk, index, byte);
+  };
+  Int lane = getLane(b);
+  int64_t run = getRunWords(record);
+  for (int64_t first = 0; first < getLaneWords(record); first += run) {
+    Value loaded =
+        load(run, 32, getRecordWord(record, {lane, Int::i32(b, first)}) * 4);
+    for (int64_t i = 0; i < run; ++i)
+      words.push_back(vector::ExtractOp::create(b, loaded, i));
+  }
+  Int number = getScaleNumber(record, {Int::i32(b, 0), lane / 4 * 2});
+  auto loadSection = [&](int64_t firstWord, unsigned bits) -> Value {
+    if (bits == 0)
+      return nullptr;
+    return load(record.getGroups(), 2 * bits,
+                number * bits / 8 + firstWord * 4);
+  };
+  scales = loadSection(record.getScalesWord(), record.getScaleBits());
+  zeros = loadSection(record.getZerosWord(), record.getZeroBits());
+}
+
+Value LoadedRecord::decode(Value word, int64_t shift, int64_t column,
+                           int unit) const {
+  return DecodeOp::create(b, VectorType::get(2, type), word, record.getCode(),
+                          shift, column, unit);
+}
+
+Value LoadedRecord::decodeRegister(int64_t number, int unit) const {
+  auto getConstant = [](Int folded) {
+    return getConstantIntValue(Value(folded)).value_or(0);
+  };
+  RegisterCodes codes =
+      findRegister(record, Int::i32(b, number),
+                   [&](Int word) { return Int(b, words[getConstant(word)]); });
+  return decode(codes.word, getConstant(codes.shift), number % 2, unit);
+}
+
+Value LoadedRecord::makeFragment(
+    int64_t i, function_ref<Value(int64_t)> getRegister) const {
+  Value fragment =
+      floatConstant(b, VectorType::get({kFragmentRegisters, 2}, type), 0);
+  for (int64_t r = 0; r < kFragmentRegisters; ++r)
+    fragment = vector::InsertOp::create(
+        b, getRegister(i * kFragmentRegisters + r), fragment, r);
+  return fragment;
+}
+
+Value LoadedRecord::decodeZero(int64_t group, int64_t column, int unit) const {
+  if (!zeros) {
+    double bias = getCodeField(record.getCode(), type, column, unit).bias;
+    return floatConstant(b, VectorType::get(2, type),
+                         bias + std::ldexp(record.getZero(), unit));
+  }
+  Int both = Int(b, vector::ExtractOp::create(b, zeros, group)).toI32();
+  // The product may pass 2^31.
+  Value word = arith::MulIOp::create(b, both, Int::i32(b, 0x10001));
+  return decode(word, column * record.getZeroBits(), column, unit);
+}
+
+Value LoadedRecord::getFloatZero(int64_t group, int64_t column) const {
+  Value pair = splitPair(b, vector::ExtractOp::create(b, zeros, group),
+                         record.getZeros());
+  return convertFloat(b, vector::ExtractOp::create(b, pair, column),
+                      b.getF32Type());
+}
+
+Int LoadedRecord::getScaleBytes(int64_t group) const {
+  Value bytes =
+      splitPair(b, vector::ExtractOp::create(b, scales, group), b.getI8Type());
+  Value halves =
+      arith::ExtUIOp::create(b, VectorType::get(2, b.getI16Type()), bytes);
+  Value word =
+      vector::BitCastOp::create(b, VectorType::get(1, b.getI32Type()), halves);
+  return {b, vector::ExtractOp::create(b, word, 0)};
+}
+
+Value LoadedRecord::getScale(int64_t group, int64_t column) const {
+  Type f32 = b.getF32Type();
+  FloatType scale = record.getScale();
+  if (!scale)
+    return floatConstant(b, f32, 1);
+  if (isa<Float8E8M0FNUType>(scale))
+    return decodePower(b, (getScaleBytes(group) >> 16 * column) & 0xff);
+  if (scale.getWidth() > 8) {
+    Value pair =
+        splitPair(b, vector::ExtractOp::create(b, scales, group), scale);
+    return convertFloat(b, vector::ExtractOp::create(b, pair, column), f32);
+  }
+  FloatType half = b.getF16Type();
+  int unit = getBareUnit(scale, half, 0);
+  Value pair = DecodeOp::create(b, VectorType::get(2, half),
+                                getScaleBytes(group), scale, 0, 0, unit);
+  return scaleByPower(
+      b, convertFloat(b, vector::ExtractOp::create(b, pair, column), f32),
+      -unit);
+}
+
+Value LoadedRecord::subtractZero(Value codes, int64_t group, int64_t column,
+                                 int unit) const {
+  if (!isa_and_present<FloatType>(record.getZeros()))
+    return arith::SubFOp::create(b, codes, decodeZero(group, column, unit));
+
+  // Beside the bias there is no room for a fraction, so that comes off second.
+  Type f32 = b.getF32Type();
+  Value zero = getFloatZero(group, column);
+  Value whole = math::RoundEvenOp::create(
+      b, arith::MinNumFOp::create(
+             b, arith::MaxNumFOp::create(b, zero, floatConstant(b, f32, 0)),
+             floatConstant(b, f32, (1 << record.getBits()) - 1)));
+  double bias = getCodeField(record.getCode(), type, column, unit).bias;
+  Value first = arith::AddFOp::create(b, scaleByPower(b, whole, unit),
+                                      floatConstant(b, f32, bias));
+  Value second = scaleByPower(b, arith::SubFOp::create(b, zero, whole), unit);
+  return arith::SubFOp::create(
+      b, arith::SubFOp::create(b, codes, repeat(b, first, type)),
+      repeat(b, second, type));
+}
+
+/// A power of two can lie outside the type's range while its products do not,
+/// so it is applied as two factors, each with half the exponent.
+Value LoadedRecord::applyPowerScale(Value values, int64_t group, int64_t column,
+                                    int unit) const {
+  int64_t bias = getMaxExponent(type),
+          mantissa = FloatType(type).getFPMantissaWidth() - 1;
+  Type i16 = b.getI16Type();
+  auto splat = [&](int64_t number) -> Value {
+    return arith::ConstantOp::create(
+        b, DenseElementsAttr::get(VectorType::get(2, i16),
+                                  b.getIntegerAttr(i16, number)));
+  };
+  // The sum of the two biased exponents. At the low end the product is 0 in any
+  // case, and at the high end one factor is infinite.
+  Value sum = arith::AddIOp::create(b, splitPair(b, getScaleBytes(group), i16),
+                                    splat(2 * bias - 127 - unit));
+  sum = arith::MinSIOp::create(b, arith::MaxSIOp::create(b, sum, splat(2)),
+                               splat(4 * bias + 1));
+  Int both(b, vector::ExtractOp::create(
+                  b,
+                  vector::BitCastOp::create(
+                      b, VectorType::get(1, b.getI32Type()), sum),
+                  0));
+  Int first = (both >> 1) & 0x7fff7fff;
+  for (Int exponents : {first, both - first})
+    values = arith::MulFOp::create(
+        b, values,
+        repeat(b, splitPair(b, exponents << mantissa, type), column));
+  return values;
+}
+
+Value LoadedRecord::applyScale(Value values, int64_t group, int64_t column,
+                               int unit) const {
+  FloatType scale = record.getScale();
+  int sumUnit = getSumUnit(record);
+  if (!scale)
+    return scaleByPower(b, values, -unit - sumUnit);
+  if (isa<Float8E8M0FNUType>(scale))
+    return applyPowerScale(values, group, column, unit);
+  if (sumUnit != 0) {
+    int scaleUnit = getBareUnit(scale, type, 0);
+    Value pair = DecodeOp::create(b, values.getType(), getScaleBytes(group),
+                                  scale, 0, 0, scaleUnit);
+    pair = scaleByPower(b, pair, -scaleUnit - unit - sumUnit);
+    return arith::MulFOp::create(b, values, repeat(b, pair, column));
+  }
+  if (unit == 0 && scale.getWidth() == 16) {
+    Value pair =
+        splitPair(b, vector::ExtractOp::create(b, scales, group), scale);
+    return arith::MulFOp::create(
+        b, values, repeat(b, convertFloat(b, pair, type), column));
+  }
+
+  int fraction = std::max(unit, getFractionUnit(record.getCode()));
+  values = scaleByPower(b, values, fraction - unit);
+  Value wide = scaleByPower(b, getScale(group, column), -fraction);
+  Value high = convertFloat(b, wide, type);
+  if (!scale.isF32())
+    return arith::MulFOp::create(b, values, repeat(b, high, type));
+  // What rounding takes off an f32 scale comes back as a second term.
+  Value low =
+      arith::SubFOp::create(b, wide, convertFloat(b, high, wide.getType()));
+  return vector::FMAOp::create(
+      b, values, repeat(b, high, type),
+      arith::MulFOp::create(b, values, repeat(b, low, type)));
+}
+
+Value LoadedRecord::getWeights(int64_t i) const {
+  int64_t group = i * RecordAttr::kMinGroup / record.getGroup();
+  Type code = record.getCode();
+  bool isInteger = code.isInteger();
+  int unit = isInteger ? 0 : getBareUnit(code, type, 0);
+  // A small scale that is not already f16 would become subnormal.
+  if (isInteger && type.isF16() && record.getScale() &&
+      !record.getScale().isF16())
+    unit = getFractionUnit(code);
+  return makeFragment(i, [&](int64_t number) {
+    Value values = decodeRegister(number, unit);
+    if (isInteger)
+      values = subtractZero(values, group, number % 2, unit);
+    return applyScale(values, group, number % 2, unit);
+  });
+}
+
+int LoadedRecord::getCodesUnit(int64_t column) const {
+  return canMultiplyBare(type) ? getBareUnit(record.getCode(), type, column)
+                               : 0;
+}
+
+Value LoadedRecord::getCodes(int64_t i) const {
+  return makeFragment(i, [&](int64_t number) {
+    int unit = getCodesUnit(number % 2);
+    if (record.getCode().isInteger())
+      return decodeRegister(number, unit);
+    int bare = getBareUnit(record.getCode(), type, 0);
+    return scaleByPower(b, decodeRegister(number, bare), unit - bare);
+  });
+}
+
+Value LoadedRecord::addGroup(int64_t group, Value sums, Value products,
+                             Value inputSum) const {
+  Type f32 = b.getF32Type();
+  auto forColumns = [&](function_ref<Value(int64_t, int)> get) -> Value {
+    Value first = get(0, getCodesUnit(0)), second = get(1, getCodesUnit(1));
+    return vector::FromElementsOp::create(
+        b, sums.getType(), ValueRange{first, first, second, second});
+  };
+  if (record.getCode().isInteger()) {
+    Value zero = forColumns([&](int64_t column, int unit) -> Value {
+      if (!isa_and_present<FloatType>(record.getZeros()))
+        return convertFloat(
+            b, vector::ExtractOp::create(b, decodeZero(group, column, unit), 0),
+            f32);
+      double bias = getCodeField(record.getCode(), type, column, unit).bias;
+      return arith::AddFOp::create(
+          b, scaleByPower(b, getFloatZero(group, column), unit),
+          floatConstant(b, f32, bias));
+    });
+    products = vector::FMAOp::create(b, arith::NegFOp::create(b, zero),
+                                     inputSum, products);
+  }
+  Value factor = forColumns([&](int64_t column, int unit) {
+    return scaleByPower(b, getScale(group, column), -unit - getSumUnit(record));
+  });
+  return vector::FMAOp::create(b, products, factor, sums);
+}

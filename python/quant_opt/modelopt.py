@@ -1,0 +1,19 @@
+"""Imports NVFP4 layers as NVIDIA's Model Optimizer writes them."""
+
+from .config import Config
+from .floats import NVFP4_GROUP, nvfp4_weight
+from .validation import LayerTensors, Reader, stored_as
+from .weight import QuantizedWeight
+
+
+def modelopt_reader(config: Config) -> Reader:
+    config.choice("quant_algo", among=["NVFP4", "W4A16_NVFP4"])
+    config.choice("group_size", among=[NVFP4_GROUP], default=NVFP4_GROUP)
+
+    def read(module: str, tensors: LayerTensors) -> QuantizedWeight:
+        with stored_as(codes="weight", scales="weight_scale", global_scale="weight_scale_2"):
+            return nvfp4_weight(
+                tensors["weight"], tensors["weight_scale"], tensors["weight_scale_2"]
+            )
+
+    return read
