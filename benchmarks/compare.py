@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from functools import partial
 
@@ -12,16 +13,18 @@ import torch
 from torch import Tensor
 from torch.cuda import CUDAGraph
 
-from peers import Implementation
+from implementation import Implementation
 from timing import Turns, median_times
 from workloads import Layer, Workload
 
 # The error's norm over that of the float32 result.
 TOLERANCES = {torch.float16: 1e-3, torch.bfloat16: 8e-3}
 
+START = time.monotonic()
+
 
 def log(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(f"[{time.monotonic() - START:5.1f} s] {message}", file=sys.stderr, flush=True)
 
 
 def copies_beyond_l2(weight_bytes: int) -> int:
@@ -44,56 +47,78 @@ def run_layers(layers: Sequence[Layer], inputs: Sequence[Tensor]) -> list[Tensor
     return [output for layer in layers for output in layer(inputs)]
 
 
+@contextmanager
+def noting_failure(subject: str, failures: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log(f"skipped {subject}: {type(error).__name__}: {error}")
+        summary = str(error).partition("\n")[0][:200]
+        failures.append(f"skipped {subject}: {type(error).__name__}: {summary}")
+
+
 class Comparison:
     """Leaves out whatever fails, at that row count or altogether, and notes it in `failures`."""
 
     def __init__(
         self,
+        name: str,
         workload: Workload,
         implementations: Mapping[str, Implementation],
-        row_counts: Sequence[int],
+        failures: list[str],
     ) -> None:
+        self.name = name
         self.workload = workload
-        self.copies = copies_beyond_l2(workload.weight_bytes)
-        self.failures: list[str] = []
-        self.layers: dict[tuple[str, str], list[Layer]] = {}
-        for name, implementation in implementations.items():
-            start = time.monotonic()
-            with self._noting_failure(name):
-                settings = workload.layers(implementation, self.copies, row_counts)
-                self.layers |= {(name, setting): layers for setting, layers in settings.items()}
-                log(f"{name}: {self.copies} layers loaded in {time.monotonic() - start:.1f} s")
+        self._implementations = {
+            name: implementation
+            for name, implementation in implementations.items()
+            if implementation.takes_format(workload.weights[0].format)
+        }
+        self._failures = failures
+        self._copies = copies_beyond_l2(workload.weight_bytes)
+        self._compiling: dict[str, list[Future[None]]] = {}
+        self._layers: dict[tuple[str, str], list[Layer]] = {}
 
-    def measure(self, rows: int) -> dict[str, float]:
+    def precompile(self, pool: Executor) -> None:
+        """Nothing may be captured or timed until the pool is done, as its tasks use the GPU."""
+        self._compiling = {
+            name: [pool.submit(each.precompile, weight) for weight in self.workload.weights]
+            for name, each in self._implementations.items()
+        }
+
+    def load(self) -> None:
+        for name, implementation in self._implementations.items():
+            with noting_failure(f"{name} on {self.name}", self._failures):
+                for task in self._compiling.pop(name, []):
+                    task.result()
+                settings = self.workload.layers(implementation, self._copies)
+                self._layers |= {(name, setting): layers for setting, layers in settings.items()}
+                log(f"{self.name}: loaded {self._copies} layers of {name}")
+
+    def measure(self, rows: int, turn_us: float) -> dict[str, float]:
         """The microseconds per layer of each correct implementation, at its best setting."""
         gc.collect()  # Destroying an earlier graph during a capture would spoil it.
         inputs = self.workload.inputs(rows)
-        expected = self.workload.expected(inputs) * self.copies
+        expected = self.workload.expected(inputs) * self._copies
         tolerance = TOLERANCES[inputs[0].dtype]
         turns = Turns()
-        checked: list[tuple[str, str, CUDAGraph, float]] = []
-        for (name, setting), layers in self.layers.items():
+        captured: list[tuple[str, str, CUDAGraph, float]] = []
+        for (name, setting), layers in self._layers.items():
+            if not self._implementations[name].takes_rows(rows):
+                continue
             label = f"{name} ({setting})" if setting else name
-            with self._noting_failure(f"{label} at {rows} rows"):
+            with noting_failure(f"{label} on {self.name} at {rows} rows", self._failures):
                 graph, outputs = turns.capture(partial(run_layers, layers, inputs))
-                error = worst_error(outputs, expected)
+                captured.append((name, label, graph, worst_error(outputs, expected)))
                 del outputs
-                if not error <= tolerance:
-                    raise ValueError(f"expected an error within {tolerance:.0e}, got {error:.2e}")
-                checked.append((name, label, graph, error))
 
         best: dict[str, float] = {}
-        totals = median_times([graph for _, _, graph, _ in checked])
-        for (name, label, _, error), total in zip(checked, totals, strict=True):
-            per_layer = total / self.copies
-            log(f"{rows:5} rows {label:20}{per_layer:9.1f} us, error {error:.1e}")
-            best[name] = min(per_layer, best.get(name, math.inf))
+        totals = median_times([graph for _, _, graph, _ in captured], turn_us)
+        for (name, label, _, error), total in zip(captured, totals, strict=True):
+            per_layer = total / self._copies
+            log(f"{self.name} {rows:5} rows {label:22}{per_layer:9.1f} us, error {error:.1e}")
+            with noting_failure(f"{label} on {self.name} at {rows} rows", self._failures):
+                if not error <= tolerance:
+                    raise ValueError(f"expected an error within {tolerance:.0e}, got {error:.2e}")
+                best[name] = min(per_layer, best.get(name, math.inf))
         return best
-
-    @contextmanager
-    def _noting_failure(self, subject: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.failures.append(f"skipped {subject}: {type(error).__name__}: {error}")
-            log(self.failures[-1])

@@ -1,12 +1,13 @@
 """The least time that the card's measured rates allow."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from formats import FORMATS
 from timing import Turns, median_times
 from weights import random_weight
 
@@ -47,7 +48,8 @@ def measure_rates(dtype: torch.dtype, device: torch.device) -> Rates:
     ]
 
     # A dequantized weight draws less power than a Gaussian one, which raises the rate.
-    weight = random_weight(MATMUL_SIZE, MATMUL_SIZE, 128, dtype, device).dense.to(dtype)
+    format = replace(FORMATS["int4"], activations=dtype)
+    weight = random_weight(format, MATMUL_SIZE, MATMUL_SIZE, device).dense.to(dtype)
     inputs = [torch.randn(rows, MATMUL_SIZE, dtype=dtype, device=device) for rows in MATMUL_ROWS]
     matmuls = [(2 * len(x) * weight.numel(), partial(torch.mm, x, weight.T)) for x in inputs]
     return Rates(best_rate(reads), best_rate(matmuls))

@@ -1,164 +1,122 @@
-"""Every implementation of the 4-bit matmul that is timed: ours and the peers'.
+"""The peers that need no compiling ahead: Marlin, torch's own kernels and the reference ones."""
 
-Each imports its package when it is called, so that a missing one costs only its own column.
-"""
-
-import operator
+import importlib
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from weights import Weight
-
-Matmul = Callable[[Tensor], Tensor]
-
-# For each setting that an implementation has, one matmul per weight.
-Settings = dict[str, list[Matmul]]
-
-# Takes the weights and the row counts to come. A weight that is listed twice is stored twice.
-Implementation = Callable[[Sequence[Weight], Sequence[int]], Settings]
-
-OURS = "ours"
-ONLY_SETTING = ""
+from formats import Format
+from implementation import ONLY_SETTING, Implementation, Matmul, Settings
+from weights import Weight, transposed
 
 
-def ours(weights: Sequence[Weight], row_counts: Sequence[int]) -> Settings:
-    from quant_opt import Linear, gptq_weight
-
-    layers: list[Matmul] = [
-        Linear(gptq_weight(*weight.gptq(), group_size=weight.group_size)) for weight in weights
-    ]
-    # A layer compiles at its first call, outside the interpreter's lock.
-    first_calls = {
-        (weight.k, weight.n): partial(layer, weight.scales.new_zeros(1, weight.k))
-        for weight, layer in zip(weights, layers, strict=True)
-    }
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(operator.call, first_calls.values()))
-    return {ONLY_SETTING: layers}
+def fits_awq(format: Format) -> bool:
+    return format.bits == 4 and format.zeros == "packed"
 
 
-def humming(weights: Sequence[Weight], row_counts: Sequence[int]) -> Settings:
-    from humming.kernel.humming import HummingKernel
-    from humming.layer import HummingLayer
-    from humming.tune import get_heuristics_config
+class Marlin(Implementation):
+    """Its kernels for 4 bits with zero points."""
 
-    def load(weight: Weight) -> Any:
-        group_size = weight.group_size if weight.group_size < weight.k else -1
-        layer = HummingLayer(
-            shape_n=weight.n,
-            shape_k=weight.k,
-            weight_config={"quant_method": "awq", "bits": 4, "group_size": group_size},
-            pad_n_to_multiple=128,
-            pad_k_to_multiple=128,
-            torch_dtype=weight.dtype,
-        ).to(weight.codes.device)
-        qweight, scales, qzeros = weight.awq()
-        layer.load_from_tensors({"qweight": qweight, "scales": scales, "qzeros": qzeros})
-        layer.transform()
-        return layer
+    def __init__(self) -> None:
+        self._ops = importlib.import_module("gptqmodel.utils.marlin")
+        self._types = importlib.import_module("gptqmodel.utils.marlin_scalar_type").scalar_types
 
-    # Left to itself, a layer compiles a kernel for every range of rows, timed or not.
-    def tunings(layer: Any, use_pdl: bool) -> dict[int, dict[str, Any]]:
-        return {
-            rows: {**get_heuristics_config(layer.humming_config, rows), "use_pdl": use_pdl}
-            for rows in row_counts
-        }
+    def takes_format(self, format: Format) -> bool:
+        return fits_awq(format)
 
-    def matmul(layer: Any, use_pdl: bool) -> Matmul:
-        by_rows = tunings(layer, use_pdl)
-        return lambda x: layer(x, tuning_config=by_rows[len(x)])
+    def load(self, weights: Sequence[Weight]) -> Settings:
+        return {ONLY_SETTING: [self._matmul(weight) for weight in weights]}
 
-    layers = [load(weight) for weight in weights]
-    settings = {"no pdl": False, "pdl": True}
-    # Given a list of row ranges, Humming fills its cache from parallel compiler processes.
-    for config, layer in {layer.humming_config.to_str(): layer for layer in layers}.items():
-        ranges = [
-            [rows - 1, rows, tuning]
-            for use_pdl in settings.values()
-            for rows, tuning in tunings(layer, use_pdl).items()
-        ]
-        HummingKernel.prepare_kernels(config, tuning_config=ranges)
-    return {
-        name: [matmul(layer, use_pdl) for layer in layers] for name, use_pdl in settings.items()
-    }
-
-
-def marlin(weights: Sequence[Weight], row_counts: Sequence[int]) -> Settings:
-    from gptqmodel.utils import marlin as ops
-    from gptqmodel.utils.marlin_scalar_type import scalar_types
-
-    def load(weight: Weight) -> Matmul:
-        qweight, scales, qzeros = weight.awq()
+    def _matmul(self, weight: Weight) -> Matmul:
+        ops, k, n = self._ops, weight.k, weight.n
+        natural, order = weight.sorted
+        qweight, scales, qzeros = natural.awq()
         no_act_order = qweight.new_empty(0)
         return partial(
             ops.apply_awq_marlin_linear,
-            weight=ops.awq_marlin_repack(qweight, weight.k, weight.n, 4, dtype=weight.dtype),
-            weight_scale=ops.marlin_permute_scales(scales, weight.k, weight.n, weight.group_size),
-            weight_zp=ops.awq_to_marlin_zero_points(qzeros, len(qzeros), weight.n, 4),
-            g_idx=no_act_order,
-            g_idx_sort_indices=no_act_order,
+            weight=ops.awq_marlin_repack(qweight, k, n, 4, dtype=weight.format.activations),
+            weight_scale=ops.marlin_permute_scales(scales, k, n, weight.format.group_size),
+            weight_zp=ops.awq_to_marlin_zero_points(qzeros, len(qzeros), n, 4),
+            g_idx=no_act_order if weight.groups is None else weight.groups[order],
+            g_idx_sort_indices=no_act_order if order is None else order,
             workspace=ops.marlin_make_workspace_new(qweight.device),
-            quant_type=scalar_types.uint4,
-            output_size_per_partition=weight.n,
-            input_size_per_partition=weight.k,
+            quant_type=self._types.uint4,
+            output_size_per_partition=n,
+            input_size_per_partition=k,
         )
 
-    return {ONLY_SETTING: [load(weight) for weight in weights]}
+
+class Cublas(Implementation):
+    """The weights are dequantized beforehand."""
+
+    def load(self, weights: Sequence[Weight]) -> Settings:
+        copies = [transposed(weight.dense.to(weight.format.activations)) for weight in weights]
+        return {ONLY_SETTING: [partial(torch.nn.functional.linear, weight=w) for w in copies]}
 
 
-def cublas(weights: Sequence[Weight], row_counts: Sequence[int]) -> Settings:
-    def load(weight: Weight) -> Matmul:
-        transposed = weight.dense.to(weight.dtype).T.contiguous()
-        return partial(torch.nn.functional.linear, weight=transposed)
+class Int4Pack(Implementation):
+    def takes_format(self, format: Format) -> bool:
+        is_int4 = format.code == "uint" and format.bits == 4
+        return is_int4 and format.activations == torch.bfloat16 and not format.act_order
 
-    return {ONLY_SETTING: [load(weight) for weight in weights]}
+    def load(self, weights: Sequence[Weight]) -> Settings:
+        return {ONLY_SETTING: [self._matmul(weight) for weight in weights]}
 
-
-def int4pack(weights: Sequence[Weight], row_counts: Sequence[int]) -> Settings:
-    def load(weight: Weight) -> Matmul:
-        if weight.dtype != torch.bfloat16:
-            raise ValueError(f"expected torch.bfloat16 activations, got {weight.dtype}")
-        pairs = (weight.codes[0::2] << 4 | weight.codes[1::2]).T.contiguous()
+    def _matmul(self, weight: Weight) -> Matmul:
+        assert weight.zeros is not None
+        pairs = transposed(weight.codes[0::2] << 4 | weight.codes[1::2])
         inner_k_tiles = max(tiles for tiles in (2, 4, 8) if weight.k % (16 * tiles) == 0)
         packed = torch._convert_weight_to_int4pack(pairs, inner_k_tiles)
         # The kernel computes (code - 8) * scale + offset.
-        offsets = (8 - weight.zeros.to(weight.dtype)) * weight.scales
+        offsets = (8 - weight.zeros.to(torch.bfloat16)) * weight.scales
         parameters = torch.stack([weight.scales, offsets], dim=2)
-        return lambda x: torch._weight_int4pack_mm(x, packed, weight.group_size, parameters)
-
-    return {ONLY_SETTING: [load(weight) for weight in weights]}
-
-
-def reference(folder: Path, weights: Sequence[Weight], row_counts: Sequence[int]) -> Settings:
-    """The plans of `awq_gemm.py` in `folder`, which imports gptqmodel."""
-    sys.path.append(str(folder))
-    import awq_gemm
-
-    def dense(x: Tensor, *tensors: Tensor) -> Tensor:
-        return torch.matmul(x, awq_gemm.paroquant_dequantize_triton(*tensors))
-
-    def matmul(plan: Callable[..., Tensor], tensors: Sequence[Tensor]) -> Matmul:
-        return lambda x: plan(x, *tensors)
-
-    plans = {
-        "decode": awq_gemm.paroquant_gemm_triton_decode,
-        "prefill": awq_gemm.paroquant_gemm_triton_prefill,
-        "dense": dense,
-    }
-    copies = [weight.awq() for weight in weights]
-    return {name: [matmul(plan, tensors) for tensors in copies] for name, plan in plans.items()}
+        group_size = weight.k // len(weight.scales)
+        return lambda x: torch._weight_int4pack_mm(x, packed, group_size, parameters)
 
 
-PEERS: dict[str, Implementation] = {
-    "humming": humming,
-    "marlin": marlin,
-    "cublas": cublas,
-    "int4pack": int4pack,
-}
+class Reference(Implementation):
+    """From `folder`: the plans of `awq_gemm.py`, and the fallback of `nvfp4.py`."""
+
+    def __init__(self, folder: Path, row_counts: Sequence[int]) -> None:
+        sys.path.append(str(folder))
+        self._row_counts = row_counts
+
+    def takes_format(self, format: Format) -> bool:
+        return format.has_global_scale or (fits_awq(format) and not format.act_order)
+
+    def takes_rows(self, rows: int) -> bool:
+        return rows in self._row_counts
+
+    def load(self, weights: Sequence[Weight]) -> Settings:
+        return self._nvfp4(weights) if weights[0].format.has_global_scale else self._awq(weights)
+
+    def _awq(self, weights: Sequence[Weight]) -> Settings:
+        import awq_gemm
+
+        def dense(x: Tensor, *tensors: Tensor) -> Tensor:
+            return torch.matmul(x, awq_gemm.paroquant_dequantize_triton(*tensors))
+
+        def matmul(plan: Callable[..., Tensor], tensors: Sequence[Tensor]) -> Matmul:
+            return lambda x: plan(x, *tensors)
+
+        plans = {
+            "decode": awq_gemm.paroquant_gemm_triton_decode,
+            "prefill": awq_gemm.paroquant_gemm_triton_prefill,
+            "dense": dense,
+        }
+        copies = [weight.awq() for weight in weights]
+        return {name: [matmul(plan, copy) for copy in copies] for name, plan in plans.items()}
+
+    def _nvfp4(self, weights: Sequence[Weight]) -> Settings:
+        dequantize = importlib.import_module("nvfp4").dequantize_nvfp4
+
+        # Its own fallback makes these two calls, but in bf16 only.
+        def matmul(weight: Weight) -> Matmul:
+            tensors = weight.row_bytes(), transposed(weight.scales), weight.global_scale
+            return lambda x: torch.matmul(x, dequantize(*tensors, x.dtype).T)
+
+        return {"fallback": [matmul(weight) for weight in weights]}

@@ -54,7 +54,7 @@ def replay_times(graphs: Sequence[CUDAGraph]) -> list[float]:
     return [1000 * start.elapsed_time(end) for start, end in pairwise(events)]
 
 
-def median_times(graphs: Sequence[CUDAGraph]) -> list[float]:
+def median_times(graphs: Sequence[CUDAGraph], turn_us: float = TURN_US) -> list[float]:
     """Each graph's median microseconds.
 
     A card at its power limit changes its clock with the load, so the graphs take short turns,
@@ -67,7 +67,7 @@ def median_times(graphs: Sequence[CUDAGraph]) -> list[float]:
         for past_rounds in range(ROUNDS)
         for graph in shuffler.sample(graphs, len(graphs))
         if past_rounds * estimates[graph] < BUDGET_US
-        for _ in range(math.ceil(TURN_US / estimates[graph]))
+        for _ in range(math.ceil(turn_us / estimates[graph]))
     ]
     samples: dict[CUDAGraph, list[float]] = {graph: [] for graph in graphs}
     for graph, time in zip(order, replay_times(order), strict=True):

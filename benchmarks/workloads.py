@@ -8,8 +8,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from peers import Implementation, Matmul
-from weights import random_weight
+from formats import Format
+from implementation import Implementation, Matmul
+from weights import Weight, random_weight
 
 Shapes = Sequence[tuple[int, int]]
 
@@ -38,12 +39,13 @@ MODELS = {
 @dataclass(frozen=True)
 class Problem:
     shapes: Shapes
-    group_size: int
-    dtype: torch.dtype
+    format: Format
     device: torch.device
 
 
 class Workload(Protocol):
+    weights: list[Weight]
+
     @property
     def weight_bytes(self) -> int:
         """The size of one layer's packed weights."""
@@ -57,9 +59,7 @@ class Workload(Protocol):
     def expected(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """A layer's outputs, computed in float32."""
 
-    def layers(
-        self, implementation: Implementation, copies: int, row_counts: Sequence[int]
-    ) -> dict[str, list[Layer]]:
+    def layers(self, implementation: Implementation, copies: int) -> dict[str, list[Layer]]:
         """For each setting, `copies` equal layers that share no memory."""
 
 
@@ -67,9 +67,9 @@ class Stack:
     """A layer's matmuls alone, each on an input of its own."""
 
     def __init__(self, problem: Problem) -> None:
+        self._activations = problem.format.activations
         self.weights = [
-            random_weight(k, n, problem.group_size, problem.dtype, problem.device)
-            for k, n in problem.shapes
+            random_weight(problem.format, k, n, problem.device) for k, n in problem.shapes
         ]
 
     @property
@@ -80,14 +80,15 @@ class Stack:
         return sum(2 * rows * weight.k * weight.n for weight in self.weights)
 
     def inputs(self, rows: int) -> list[Tensor]:
-        return [weight.scales.new_empty(rows, weight.k).normal_() for weight in self.weights]
+        return [
+            weight.codes.new_empty(rows, weight.k, dtype=self._activations).normal_()
+            for weight in self.weights
+        ]
 
     def expected(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         return [x.float() @ weight.dense for x, weight in zip(inputs, self.weights, strict=True)]
 
-    def layers(
-        self, implementation: Implementation, copies: int, row_counts: Sequence[int]
-    ) -> dict[str, list[Layer]]:
+    def layers(self, implementation: Implementation, copies: int) -> dict[str, list[Layer]]:
         def layer(matmuls: Sequence[Matmul], inputs: Sequence[Tensor]) -> list[Tensor]:
             return [matmul(x) for matmul, x in zip(matmuls, inputs, strict=True)]
 
@@ -97,8 +98,12 @@ class Stack:
                 partial(layer, matmuls[start : start + size])
                 for start in range(0, len(matmuls), size)
             ]
-            for setting, matmuls in implementation(self.weights * copies, row_counts).items()
+            for setting, matmuls in implementation.load(self.weights * copies).items()
         }
 
 
-WORKLOADS: dict[str, Callable[[Problem], Workload]] = {"stack": Stack}
+# Each workload's work, and the name of its format.
+WORKLOADS: dict[str, tuple[Callable[[Problem], Workload], str]] = {
+    "stack": (Stack, "int4"),
+    "nvfp4": (Stack, "nvfp4"),
+}
