@@ -1,0 +1,94 @@
+// RUN: quant-opt %s --quant-matmul-to-quant-gpu --split-input-file --verify-diagnostics \
+// RUN:   | FileCheck %s --implicit-check-not=quant_ext.fused_matmul
+
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum,
+                                weight_stages = 3, input_stages = 2>
+!slice = memref<2x4x268xi32, strided<[4288, 268, 1], offset: 2144>>
+
+// K = 192 takes two steps. The copies read whole buffers, from the slices' offsets.
+// CHECK-LABEL: func @steps
+// CHECK-SAME: %[[X:[a-z0-9_]+]]: memref<?x192xf16>, %[[W:[a-z0-9_]+]]: {{[^%]+}}%[[BIAS:[a-z0-9_]+]]: {{[^%]+}}%[[Y:[a-z0-9_]+]]:
+// CHECK: %[[SUMS:.+]] = scf.for %[[STEP:[a-z0-9_]+]] = %c0_i32{{.*}} to %c2_i32{{.*}} iter_args(%[[BEFORE:[a-z0-9_]+]] =
+// CHECK-DAG: %[[WEIGHTS:.+]] = quant_gpu.stage %[[W]][%[[STEP]], %c8_i32{{.*}}] invariant read_once stages 3 : {{.*}} -> <1x4x268xi32>
+// CHECK-DAG: %[[INPUT:.+]] = quant_gpu.stage %[[X]][{{.*}}] zero_fill stages 2 : {{.*}} -> <8x128xf16, swizzled>
+// CHECK: %[[AFTER:.+]] = quant_gpu.contract %[[INPUT]], %[[WEIGHTS]], %[[BEFORE]]
+// CHECK: scf.yield %[[AFTER]]
+// CHECK: quant_gpu.reduce %[[SUMS]]
+// CHECK: memref.load %[[BIAS]][
+// CHECK: %[[EVEN:.+]] = arith.addf
+// CHECK: %[[ODD:.+]] = arith.addf
+// CHECK: scf.if
+// CHECK: %[[PAIR:.+]] = vector.from_elements %[[EVEN]], %[[ODD]]
+// CHECK: vector.store %[[PAIR]], %[[Y]][
+func.func @steps(%n: index, %x: memref<?x192xf16>, %w: memref<2x16x268xi32> {quant_ext.prepared},
+                 %bias: memref<64xf32>, %y: memref<?x64xf32>) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    %ws = memref.subview %w[0, 8, 0] [2, 4, 268] [1, 1, 1] : memref<2x16x268xi32> to !slice
+    quant_ext.fused_matmul #record schedule #schedule ins(%x, %ws : memref<?x192xf16>, !slice)
+        extras(%bias : memref<64xf32>) maps [affine_map<(m, n) -> (n)>] outs(%y : memref<?x64xf32>) {
+    ^bb0(%sum: f32, %b: f32):
+      %total = arith.addf %sum, %b : f32
+      quant_ext.yield %total : f32
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// Pairs would be misaligned in rows of 63, and an earlier kernel may still write these records.
+// CHECK-LABEL: func @odd_columns
+// CHECK-NOT: invariant
+// CHECK: quant_gpu.reduce
+// CHECK: scf.if
+// CHECK: memref.store
+// CHECK: scf.if
+// CHECK: memref.store
+func.func @odd_columns(%n: index, %x: memref<8x128xf16>, %w: memref<1x4x268xi32>, %y: memref<8x63xf32>) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    quant_ext.fused_matmul #record schedule #schedule ins(%x, %w : memref<8x128xf16>, memref<1x4x268xi32>)
+        maps [] outs(%y : memref<8x63xf32>) {
+    ^bb0(%sum: f32):
+      quant_ext.yield %sum : f32
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum>
+func.func @no_stages(%n: index, %x: memref<8x128xf16>, %w: memref<1x4x268xi32>, %y: memref<8x63xf32>) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    // expected-error @+1 {{expected buffers and a complete schedule, in a gpu.launch}}
+    quant_ext.fused_matmul #record schedule #schedule ins(%x, %w : memref<8x128xf16>, memref<1x4x268xi32>)
+        maps [] outs(%y : memref<8x63xf32>) {
+    ^bb0(%sum: f32):
+      quant_ext.yield %sum : f32
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum,
+                                weight_stages = 3, input_stages = 2>
+!half = memref<8x128xf16, strided<[256, 1]>>
+func.func @half_rows(%n: index, %wide: memref<8x256xf16>, %w: memref<1x4x268xi32>, %y: memref<8x63xf32>) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    %x = memref.subview %wide[0, 0] [8, 128] [1, 1] : memref<8x256xf16> to !half
+    // expected-error @+1 {{expected whole rows of the input}}
+    quant_ext.fused_matmul #record schedule #schedule ins(%x, %w : !half, memref<1x4x268xi32>)
+        maps [] outs(%y : memref<8x63xf32>) {
+    ^bb0(%sum: f32):
+      quant_ext.yield %sum : f32
+    }
+    gpu.terminator
+  }
+  return
+}

@@ -1,0 +1,40 @@
+// RUN: quant-opt %s --quant-prepare-results --split-input-file --verify-diagnostics | FileCheck %s
+
+// CHECK-LABEL: func @returned_twice
+// CHECK: %[[Y:.+]] = memref.alloc
+// CHECK: %[[COPY:.+]] = memref.alloc
+// CHECK: memref.copy %[[Y]], %[[COPY]]
+// CHECK: return %[[Y]], %[[COPY]]
+func.func @returned_twice(%x: memref<?x8xf32>) -> (memref<4x?xf32>, memref<4x?xf32>) {
+  %c0 = arith.constant 0 : index
+  %rows = memref.dim %x, %c0 : memref<?x8xf32>
+  %y = memref.alloc(%rows) : memref<4x?xf32>
+  return %y, %y : memref<4x?xf32>, memref<4x?xf32>
+}
+
+// No caller from outside allocates for it.
+// CHECK-LABEL: func private @helper
+// CHECK-NEXT: %[[Y:.+]] = memref.alloc
+// CHECK-NEXT: return %[[Y]], %[[Y]]
+func.func private @helper(%size: index) -> (memref<?xf32>, memref<?xf32>) {
+  %y = memref.alloc(%size) : memref<?xf32>
+  return %y, %y : memref<?xf32>, memref<?xf32>
+}
+
+// -----
+
+func.func @twice_the_rows(%x: memref<?xf32>) -> memref<?xf32> {
+  %c0 = arith.constant 0 : index
+  %rows = memref.dim %x, %c0 : memref<?xf32>
+  %size = arith.addi %rows, %rows : index
+  %y = memref.alloc(%size) : memref<?xf32>
+  // expected-error @+1 {{expected dimension 0 of result 0 to be static or the row count of an argument}}
+  return %y : memref<?xf32>
+}
+
+// -----
+
+// expected-error @+1 {{expected ranked tensors as arguments and results, got 'memref<*xf32>'}}
+func.func @unranked(%x: memref<*xf32>) {
+  return
+}
