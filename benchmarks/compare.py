@@ -2,123 +2,121 @@
 
 import gc
 import math
-import sys
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from functools import partial
+from typing import NamedTuple
 
-import torch
 from torch import Tensor
 from torch.cuda import CUDAGraph
 
+from blocks import Run
 from implementation import Implementation
-from timing import Turns, median_times
-from workloads import Layer, Workload
+from journal import Journal, log
+from report import Result
+from steps import TOLERANCES, Step, require_within, step_errors
+from timing import Turns, l2_bytes, median_times, poison, replay_times
+from workloads import Workload
 
-# The error's norm over that of the float32 result.
-TOLERANCES = {torch.float16: 1e-3, torch.bfloat16: 8e-3}
+# A setting is not timed if its trial takes this many times that of the same library's best.
+HOPELESS = 2.0
 
-START = time.monotonic()
-
-
-def log(message: str) -> None:
-    print(f"[{time.monotonic() - START:5.1f} s] {message}", file=sys.stderr, flush=True)
-
-
-def copies_beyond_l2(weight_bytes: int) -> int:
-    """How many copies of a layer it takes for none to be read from the L2 cache."""
-    l2_bytes: int = torch.cuda.get_device_properties().L2_cache_size
-    return max(8, math.ceil(8 * l2_bytes / weight_bytes))
+# The blocks of a layer, for each copy of the weights.
+Layers = list[list[Run]]
 
 
-def worst_error(outputs: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
-    """The largest relative error of any output, and NaN if one holds a NaN."""
-    pairs = list(zip(outputs, expected, strict=True))
-    for output, exact in pairs:
-        if output.shape != exact.shape:
-            raise ValueError(f"expected shape {list(exact.shape)}, got {list(output.shape)}")
-    errors = [(output - exact).norm() / exact.norm() for output, exact in pairs]
-    return torch.stack(errors).max().item()
+class Entry(NamedTuple):
+    """One setting. If its results are wrong it has no `error`, and its time is only logged."""
 
-
-def run_layers(layers: Sequence[Layer], inputs: Sequence[Tensor]) -> list[Tensor]:
-    return [output for layer in layers for output in layer(inputs)]
-
-
-@contextmanager
-def noting_failure(subject: str, failures: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        log(f"skipped {subject}: {type(error).__name__}: {error}")
-        summary = str(error).partition("\n")[0][:200]
-        failures.append(f"skipped {subject}: {type(error).__name__}: {summary}")
+    name: str
+    label: str
+    graph: CUDAGraph
+    error: float | None
+    trial_us: float
 
 
 class Comparison:
-    """Leaves out whatever fails, at that row count or altogether, and notes it in `failures`."""
+    """Leaves out whatever fails, at that row count or altogether."""
 
     def __init__(
-        self,
-        name: str,
-        workload: Workload,
-        implementations: Mapping[str, Implementation],
-        failures: list[str],
+        self, name: str, workload: Workload, row_counts: Sequence[int], journal: Journal[Result]
     ) -> None:
         self.name = name
         self.workload = workload
-        self._implementations = {
-            name: implementation
-            for name, implementation in implementations.items()
-            if implementation.takes_format(workload.weights[0].format)
-        }
-        self._failures = failures
-        self._copies = copies_beyond_l2(workload.weight_bytes)
-        self._compiling: dict[str, list[Future[None]]] = {}
-        self._layers: dict[tuple[str, str], list[Layer]] = {}
+        self.row_counts = row_counts
+        self._journal = journal
+        self._copies = max(8, math.ceil(8 * l2_bytes() / workload.weight_bytes))
+        self._loaded: list[tuple[str, Implementation, dict[str, Layers]]] = []
 
-    def precompile(self, pool: Executor) -> None:
+    def precompile(self, name: str, implementation: Implementation, pool: Executor) -> None:
         """Nothing may be captured or timed until the pool is done, as its tasks use the GPU."""
-        self._compiling = {
-            name: [pool.submit(each.precompile, weight) for weight in self.workload.weights]
-            for name, each in self._implementations.items()
-        }
+        subject = f"compiling {name} on {self.name}"
 
-    def load(self) -> None:
-        for name, implementation in self._implementations.items():
-            with noting_failure(f"{name} on {self.name}", self._failures):
-                for task in self._compiling.pop(name, []):
-                    task.result()
-                settings = self.workload.layers(implementation, self._copies)
-                self._layers |= {(name, setting): layers for setting, layers in settings.items()}
-                log(f"{self.name}: loaded {self._copies} layers of {name}")
+        def submit() -> None:
+            tasks = implementation.compilations(self.workload.blocks, self.row_counts)
+            for index, task in enumerate(tasks):
+                pool.submit(self._journal.spare, f"{subject}, part {index}", task)
+
+        if implementation.takes_format(self.workload.problem.format):
+            self._journal.spare(subject, submit)
+
+    def load(self, implementations: Mapping[str, Implementation]) -> None:
+        for name, each in implementations.items():
+            if each.takes_format(self.workload.problem.format):
+                self._journal.attempt(f"{name} on {self.name}", partial(self._load, name, each))
+        log(f"{self.name}: loaded {self._copies} copies")
 
     def measure(self, rows: int, turn_us: float) -> dict[str, float]:
         """The microseconds per layer of each correct implementation, at its best setting."""
         gc.collect()  # Destroying an earlier graph during a capture would spoil it.
-        inputs = self.workload.inputs(rows)
-        expected = self.workload.expected(inputs) * self._copies
-        tolerance = TOLERANCES[inputs[0].dtype]
+        inputs = self.workload.random_inputs(rows)
         turns = Turns()
-        captured: list[tuple[str, str, CUDAGraph, float]] = []
-        for (name, setting), layers in self._layers.items():
-            if not self._implementations[name].takes_rows(rows):
-                continue
-            label = f"{name} ({setting})" if setting else name
-            with noting_failure(f"{label} on {self.name} at {rows} rows", self._failures):
-                graph, outputs = turns.capture(partial(run_layers, layers, inputs))
-                captured.append((name, label, graph, worst_error(outputs, expected)))
-                del outputs
+        point = f"{self.name} at {rows} rows"
+        entries: list[Entry] = []
+        for name, implementation, settings in self._loaded:
+            own: list[Entry] = []
+            for setting, layers in settings.items():
+                label = f"{name} ({setting})" if setting else name
+                subject = f"{label} on {point}"
+                if implementation.takes_rows(setting, rows) and (
+                    trial := self._try(subject, layers, inputs, turns)
+                ):
+                    own.append(Entry(name, label, *trial))
+            best_us = min((e.trial_us for e in own if e.error is not None), default=math.inf)
+            entries += [entry for entry in own if entry.trial_us <= HOPELESS * best_us]
 
+        time_all = partial(median_times, [entry.graph for entry in entries], turn_us)
+        totals = self._journal.attempt(f"timing {point}", time_all) or []
         best: dict[str, float] = {}
-        totals = median_times([graph for _, _, graph, _ in captured], turn_us)
-        for (name, label, _, error), total in zip(captured, totals, strict=True):
+        for entry, total in zip(entries, totals, strict=False):
             per_layer = total / self._copies
-            log(f"{self.name} {rows:5} rows {label:22}{per_layer:9.1f} us, error {error:.1e}")
-            with noting_failure(f"{label} on {self.name} at {rows} rows", self._failures):
-                if not error <= tolerance:
-                    raise ValueError(f"expected an error within {tolerance:.0e}, got {error:.2e}")
-                best[name] = min(per_layer, best.get(name, math.inf))
+            verdict = "WRONG" if entry.error is None else f"error {entry.error:.1e}"
+            log(f"{point}: {entry.label:38}{per_layer:9.1f} us, {verdict}")
+            if entry.error is not None:
+                best[entry.name] = min(per_layer, best.get(entry.name, math.inf))
         return best
+
+    def _load(self, name: str, implementation: Implementation) -> None:
+        copies = [implementation.load(self.workload.blocks) for _ in range(self._copies)]
+        settings = {setting: [copy[setting] for copy in copies] for setting in copies[0]}
+        self._loaded.append((name, implementation, settings))
+
+    def _try(
+        self, subject: str, layers: Layers, inputs: Sequence[Tensor], turns: Turns
+    ) -> tuple[CUDAGraph, float | None, float] | None:
+        """The rest of an `Entry`, if the layers run."""
+
+        def run() -> list[Step]:
+            return [step for layer in layers for step in self.workload.connect(layer, inputs)]
+
+        def capture() -> tuple[CUDAGraph, list[Step], float]:
+            graph, steps = turns.capture(run)
+            graph.replay()  # The first replay also uploads the graph.
+            poison(step.output for step in steps)
+            return graph, steps, replay_times([graph])[0]
+
+        if not (captured := self._journal.attempt(subject, capture)):
+            return None
+        graph, steps, trial_us = captured
+        check = partial(require_within, step_errors(steps), TOLERANCES[inputs[0].dtype])
+        return graph, self._journal.attempt(f"the time of {subject}", check), trial_us

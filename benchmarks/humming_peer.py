@@ -1,21 +1,21 @@
 """Humming, vLLM's kernel library.
 
-It compiles a kernel for each format, shape, row count and setting, some seconds each. Other
-processes fill its disk cache, so that the GPU can meanwhile time the formats that are ready.
+It compiles a kernel for each format, shape, row count and setting, some seconds each, in processes
+of its own, and keeps them under `HUMMING_CACHE_DIR`.
 """
 
 import importlib
-import multiprocessing
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from blocks import Block, Mlp, weights_of
 from formats import WHOLE
-from implementation import Implementation, Matmul, Settings
+from peer import Kernel, Peer
 from weights import Weight, transposed
 
 # Each setting says, by row count, whether to use programmatic dependent launch.
@@ -27,6 +27,7 @@ EVERY_SETTING: dict[str, Callable[[int], bool]] = {
 LIKELY_SETTING: dict[str, Callable[[int], bool]] = {"pdl to 256": lambda rows: rows <= 256}
 
 SCALE_TYPES = {torch.float8_e4m3fn: "float8e4m3", torch.float8_e8m0fnu: "float8e8m0"}
+SWIGLU = "__fdividef(a, 1.0f + __expf(-a)) * b"
 
 
 def schema_and_tensors(weight: Weight) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -72,64 +73,56 @@ def make_layer(weight: Weight) -> Any:
     return layer
 
 
-def compile_kernels(config: str, ranges: list[Any]) -> None:
-    """Fills the cache, with a compiler process for each range of rows."""
-    from humming.kernel.humming import HummingKernel
+def tuning(config: Any, rows: int, use_pdl: bool) -> str:
+    """Left to itself, a layer compiles a kernel for every range of rows, timed or not."""
+    from humming.tune import get_heuristics_config
 
-    HummingKernel.prepare_kernels(config, tuning_config=ranges)
+    return json.dumps({**get_heuristics_config(config, rows), "use_pdl": use_pdl})
 
 
-class Humming(Implementation):
+def swiglu(gate_up: Tensor, use_pdl: bool) -> Tensor:
+    from humming.ops import process_input
+
+    gated: Tensor = process_input(
+        gate_up, activation_type="binary_split", activation_impl=SWIGLU, use_pdl=use_pdl
+    )[0]
+    return gated
+
+
+class Humming(Peer):
     """It has no act-order, so there it is given sorted weights and a gather of its inputs."""
 
-    def __init__(self, row_counts: Sequence[int], quick: bool) -> None:
+    def __init__(self, shared_swiglu: Kernel | None, quick: bool) -> None:
+        super().__init__(shared_swiglu)
         importlib.import_module("humming.layer")
-        self._row_counts = row_counts
         self._settings = LIKELY_SETTING if quick else EVERY_SETTING
-        kernels_per_task = len(row_counts) * len(self._settings)
-        self._pool = ProcessPoolExecutor(
-            max_workers=(os.cpu_count() or 1) // kernels_per_task + 2,
-            mp_context=multiprocessing.get_context("spawn"),
-            # The thread that feeds the GPU must never wait for a core.
-            initializer=os.nice,
-            initargs=(19,),
-        )
-        self._tasks: dict[str, Future[None]] = {}
 
-    def precompile(self, weight: Weight) -> None:
-        config = make_layer(weight.sorted[0]).humming_config
-        ranges = [
-            [rows - 1, rows, tuning]
-            for setting in self._settings
-            for rows, tuning in self._tunings(config, setting).items()
-        ]
-        if config.to_str() not in self._tasks:
-            task = self._pool.submit(compile_kernels, config.to_str(), ranges)
-            self._tasks[config.to_str()] = task
+    def compilations(
+        self, blocks: Sequence[Block], row_counts: Sequence[int]
+    ) -> Iterator[Callable[[], object]]:
+        from humming.kernel.humming import HummingKernel
 
-    def load(self, weights: Sequence[Weight]) -> Settings:
-        layers = [(make_layer(weight.sorted[0]), weight.sorted[1]) for weight in weights]
-        for layer, _ in layers:
-            self._tasks[layer.humming_config.to_str()].result()
-        return {
-            setting: [self._matmul(layer, order, setting) for layer, order in layers]
-            for setting in self._settings
-        }
+        cases = [(rows, pdl(rows)) for rows in row_counts for pdl in self._settings.values()]
+        for weight in weights_of(blocks):
+            config = make_layer(weight.sorted[0]).humming_config
+            for text in dict.fromkeys(tuning(config, *case) for case in cases):
+                yield partial(HummingKernel.prepare_kernels, config.to_str(), None, text)
+        for weight in (block.gate_up for block in blocks if isinstance(block, Mlp)):
+            x = weight.codes.new_zeros(1, weight.n, dtype=weight.format.activations)
+            for use_pdl in {use_pdl for _, use_pdl in cases}:
+                yield partial(swiglu, x, use_pdl)
 
-    def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+    def matmuls(self, weight: Weight) -> dict[str, Kernel]:
+        natural, order = weight.sorted
+        layer = make_layer(natural)
 
-    def _tunings(self, config: Any, setting: str) -> dict[int, dict[str, Any]]:
-        """Left to itself, a layer compiles a kernel for every range of rows, timed or not."""
-        from humming.tune import get_heuristics_config
+        def matmul(uses_pdl: Callable[[int], bool], x: Tensor) -> Tensor:
+            text = tuning(layer.humming_config, len(x), uses_pdl(len(x)))
+            y: Tensor = layer(x if order is None else x.index_select(1, order), tuning_config=text)
+            return y
 
-        return {
-            rows: {**get_heuristics_config(config, rows), "use_pdl": self._settings[setting](rows)}
-            for rows in self._row_counts
-        }
+        return {name: partial(matmul, uses_pdl) for name, uses_pdl in self._settings.items()}
 
-    def _matmul(self, layer: Any, order: Tensor | None, setting: str) -> Matmul:
-        tunings = self._tunings(layer.humming_config, setting)
-        return lambda x: layer(
-            x if order is None else x.index_select(1, order), tuning_config=tunings[len(x)]
-        )
+    def swiglus(self, setting: str) -> dict[str, Kernel]:
+        uses_pdl = self._settings[setting]
+        return {"own swiglu": lambda x: swiglu(x, uses_pdl(len(x))), **self._shared_swiglus}

@@ -1,17 +1,10 @@
-"""What the benchmark asks of each implementation of the matmul."""
+"""What the benchmark asks of each implementation of a workload."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from torch import Tensor
-
+from blocks import Block, Run
 from formats import Format
-from weights import Weight
-
-Matmul = Callable[[Tensor], Tensor]
-
-# For each setting that an implementation has, one matmul per weight.
-Settings = dict[str, list[Matmul]]
 
 OURS = "ours"
 ONLY_SETTING = ""
@@ -23,17 +16,15 @@ class Implementation(ABC):
     def takes_format(self, format: Format) -> bool:
         return True
 
-    def takes_rows(self, rows: int) -> bool:
+    def takes_rows(self, setting: str, rows: int) -> bool:
         return True
 
-    def precompile(self, weight: Weight) -> None:
-        """Starts on the weight's kernels. Many threads call this, before anything is timed."""
-        return
+    def compilations(
+        self, blocks: Sequence[Block], row_counts: Sequence[int]
+    ) -> Iterable[Callable[[], object]]:
+        """Tasks for many threads to run before anything is timed. They only save time."""
+        return []
 
     @abstractmethod
-    def load(self, weights: Sequence[Weight]) -> Settings:
-        """Takes weights that `precompile` has seen. One that is listed twice is stored twice."""
-
-    def close(self) -> None:
-        """Ends any work in the background."""
-        return
+    def load(self, blocks: Sequence[Block]) -> dict[str, list[Run]]:
+        """For each setting that it has, the blocks with a new copy of their weights."""

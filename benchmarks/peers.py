@@ -1,16 +1,13 @@
-"""The peers that need no compiling ahead: Marlin, torch's own kernels and the reference ones."""
+"""The peers that need no compiling ahead: Marlin, and torch's own kernels."""
 
 import importlib
-import sys
-from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from formats import Format
-from implementation import ONLY_SETTING, Implementation, Matmul, Settings
+from implementation import ONLY_SETTING
+from peer import Kernel, Peer
 from weights import Weight, transposed
 
 
@@ -18,25 +15,23 @@ def fits_awq(format: Format) -> bool:
     return format.bits == 4 and format.zeros == "packed"
 
 
-class Marlin(Implementation):
+class Marlin(Peer):
     """Its kernels for 4 bits with zero points."""
 
-    def __init__(self) -> None:
+    def __init__(self, swiglu: Kernel | None) -> None:
+        super().__init__(swiglu)
         self._ops = importlib.import_module("gptqmodel.utils.marlin")
         self._types = importlib.import_module("gptqmodel.utils.marlin_scalar_type").scalar_types
 
     def takes_format(self, format: Format) -> bool:
         return fits_awq(format)
 
-    def load(self, weights: Sequence[Weight]) -> Settings:
-        return {ONLY_SETTING: [self._matmul(weight) for weight in weights]}
-
-    def _matmul(self, weight: Weight) -> Matmul:
+    def matmuls(self, weight: Weight) -> dict[str, Kernel]:
         ops, k, n = self._ops, weight.k, weight.n
         natural, order = weight.sorted
         qweight, scales, qzeros = natural.awq()
         no_act_order = qweight.new_empty(0)
-        return partial(
+        matmul = partial(
             ops.apply_awq_marlin_linear,
             weight=ops.awq_marlin_repack(qweight, k, n, 4, dtype=weight.format.activations),
             weight_scale=ops.marlin_permute_scales(scales, k, n, weight.format.group_size),
@@ -48,25 +43,23 @@ class Marlin(Implementation):
             output_size_per_partition=n,
             input_size_per_partition=k,
         )
+        return {ONLY_SETTING: matmul}
 
 
-class Cublas(Implementation):
+class Cublas(Peer):
     """The weights are dequantized beforehand."""
 
-    def load(self, weights: Sequence[Weight]) -> Settings:
-        copies = [transposed(weight.dense.to(weight.format.activations)) for weight in weights]
-        return {ONLY_SETTING: [partial(torch.nn.functional.linear, weight=w) for w in copies]}
+    def matmuls(self, weight: Weight) -> dict[str, Kernel]:
+        dense = transposed(weight.dense.to(weight.format.activations))
+        return {ONLY_SETTING: partial(torch.nn.functional.linear, weight=dense)}
 
 
-class Int4Pack(Implementation):
+class Int4Pack(Peer):
     def takes_format(self, format: Format) -> bool:
         is_int4 = format.code == "uint" and format.bits == 4
         return is_int4 and format.activations == torch.bfloat16 and not format.act_order
 
-    def load(self, weights: Sequence[Weight]) -> Settings:
-        return {ONLY_SETTING: [self._matmul(weight) for weight in weights]}
-
-    def _matmul(self, weight: Weight) -> Matmul:
+    def matmuls(self, weight: Weight) -> dict[str, Kernel]:
         assert weight.zeros is not None
         pairs = transposed(weight.codes[0::2] << 4 | weight.codes[1::2])
         inner_k_tiles = max(tiles for tiles in (2, 4, 8) if weight.k % (16 * tiles) == 0)
@@ -75,48 +68,6 @@ class Int4Pack(Implementation):
         offsets = (8 - weight.zeros.to(torch.bfloat16)) * weight.scales
         parameters = torch.stack([weight.scales, offsets], dim=2)
         group_size = weight.k // len(weight.scales)
-        return lambda x: torch._weight_int4pack_mm(x, packed, group_size, parameters)
-
-
-class Reference(Implementation):
-    """From `folder`: the plans of `awq_gemm.py`, and the fallback of `nvfp4.py`."""
-
-    def __init__(self, folder: Path, row_counts: Sequence[int]) -> None:
-        sys.path.append(str(folder))
-        self._row_counts = row_counts
-
-    def takes_format(self, format: Format) -> bool:
-        return format.has_global_scale or (fits_awq(format) and not format.act_order)
-
-    def takes_rows(self, rows: int) -> bool:
-        return rows in self._row_counts
-
-    def load(self, weights: Sequence[Weight]) -> Settings:
-        return self._nvfp4(weights) if weights[0].format.has_global_scale else self._awq(weights)
-
-    def _awq(self, weights: Sequence[Weight]) -> Settings:
-        import awq_gemm
-
-        def dense(x: Tensor, *tensors: Tensor) -> Tensor:
-            return torch.matmul(x, awq_gemm.paroquant_dequantize_triton(*tensors))
-
-        def matmul(plan: Callable[..., Tensor], tensors: Sequence[Tensor]) -> Matmul:
-            return lambda x: plan(x, *tensors)
-
-        plans = {
-            "decode": awq_gemm.paroquant_gemm_triton_decode,
-            "prefill": awq_gemm.paroquant_gemm_triton_prefill,
-            "dense": dense,
+        return {
+            ONLY_SETTING: lambda x: torch._weight_int4pack_mm(x, packed, group_size, parameters)
         }
-        copies = [weight.awq() for weight in weights]
-        return {name: [matmul(plan, copy) for copy in copies] for name, plan in plans.items()}
-
-    def _nvfp4(self, weights: Sequence[Weight]) -> Settings:
-        dequantize = importlib.import_module("nvfp4").dequantize_nvfp4
-
-        # Its own fallback makes these two calls, but in bf16 only.
-        def matmul(weight: Weight) -> Matmul:
-            tensors = weight.row_bytes(), transposed(weight.scales), weight.global_scale
-            return lambda x: torch.matmul(x, dequantize(*tensors, x.dtype).T)
-
-        return {"fallback": [matmul(weight) for weight in weights]}

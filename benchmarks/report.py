@@ -1,9 +1,7 @@
-"""The results, as JSON and as a table."""
+"""The results, and their tables."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 
 from tabulate import tabulate
 
@@ -18,10 +16,6 @@ class Result:
     ours_us: float | None
     floor_us: float
     peers: dict[str, float]
-
-
-def write_json(results: Sequence[Result], path: Path) -> None:
-    path.write_text(json.dumps([asdict(result) for result in results], indent=2) + "\n")
 
 
 def time(us: float | None) -> str:

@@ -32,6 +32,11 @@ def pack(values: Tensor, bits: int, axis: int, lanes: Sequence[int] | None = Non
     return words.flatten(0, 1).movedim(0, axis).contiguous()
 
 
+def decode_e2m1(codes: Tensor) -> Tensor:
+    magnitudes = torch.tensor(E2M1_MAGNITUDES, device=codes.device)
+    return torch.cat([magnitudes, -magnitudes])[codes.int()]
+
+
 def transposed(matrix: Tensor) -> Tensor:
     return matrix.T.clone(memory_format=torch.contiguous_format)
 
@@ -67,8 +72,7 @@ class Weight:
     def dense(self) -> Tensor:
         """The values, as float32 [K, N]."""
         if self.format.code == "e2m1":
-            magnitudes = torch.tensor(E2M1_MAGNITUDES, device=self.codes.device)
-            values = torch.cat([magnitudes, -magnitudes])[self.codes.int()]
+            values = decode_e2m1(self.codes)
         elif self.format.code == "e4m3":
             values = self.codes.view(torch.float8_e4m3fn).float()
         else:
@@ -77,6 +81,9 @@ class Weight:
             values -= self._per_element(self.zeros)
         values *= self._per_element(self.scales)
         return values if self.global_scale is None else values * self.global_scale
+
+    def product(self, x: Tensor) -> Tensor:
+        return x.float() @ self.dense
 
     @cached_property
     def words(self) -> Tensor:
@@ -126,7 +133,7 @@ def count_blocks(axis: str, length: int, size: int) -> int:
 
 def random_weight(format: Format, k: int, n: int, device: torch.device) -> Weight:
     """A weight about as large in magnitude as a trained one."""
-    if k % 32 or n % 32:
+    if k % 32 or (format.zeros and n % 32):
         raise ValueError(f"expected K and N to be multiples of 32, got {k}x{n}")
     blocks = (count_blocks("K", k, format.group_size), count_blocks("N", n, format.columns))
     levels = 2**format.bits

@@ -1,21 +1,28 @@
-"""The work that is timed. A new workload is a class like `Stack` and an entry in `WORKLOADS`."""
+"""The work that is timed. A new workload is a function like `stack`, listed in `WORKLOADS`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from blocks import (
+    Block,
+    Fanout,
+    Mlp,
+    NormedProjection,
+    Projection,
+    ResidualProjection,
+    Run,
+    random_norm,
+    random_rotation,
+    weights_of,
+)
 from formats import Format
-from implementation import Implementation, Matmul
+from steps import Step
 from weights import Weight, random_weight
 
 Shapes = Sequence[tuple[int, int]]
-
-# One decoder layer with its own copy of the weights: all its inputs to all its outputs.
-Layer = Callable[[Sequence[Tensor]], list[Tensor]]
 
 
 def projections(hidden: int, key_values: int, intermediate: int) -> Shapes:
@@ -42,68 +49,95 @@ class Problem:
     format: Format
     device: torch.device
 
+    def weight(self, k: int, n: int) -> Weight:
+        return random_weight(self.format, k, n, self.device)
 
-class Workload(Protocol):
-    weights: list[Weight]
+    def decoder_widths(self) -> tuple[int, int, int]:
+        """The arguments of `projections` that give these shapes."""
+        if len(self.shapes) == 4:
+            (hidden, qkv), _, _, (intermediate, _) = self.shapes
+            widths = hidden, (qkv - hidden) // 2, intermediate
+            if qkv > hidden and list(self.shapes) == projections(*widths):
+                return widths
+        raise ValueError(
+            f"expected the QKV, output, gate-and-up and down shapes of a layer, got {self.shapes}"
+        )
+
+
+def side_by_side(runs: Sequence[Run], inputs: Sequence[Tensor]) -> list[Step]:
+    return [step for run, x in zip(runs, inputs, strict=True) for step in run(x)]
+
+
+def chained(runs: Sequence[Run], inputs: Sequence[Tensor]) -> list[Step]:
+    """Attention is left out, so its output is an input."""
+    (qkv, output, mlp), (x, attention) = runs, inputs
+    steps = qkv(x) + output(attention, x)
+    return steps + mlp(steps[-1].output)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One decoder layer's blocks, and how they are connected to inputs of these widths."""
+
+    problem: Problem
+    blocks: Sequence[Block]
+    widths: Sequence[int]
+    connect: Callable[[Sequence[Run], Sequence[Tensor]], list[Step]] = side_by_side
 
     @property
     def weight_bytes(self) -> int:
-        """The size of one layer's packed weights."""
+        return sum(part.packed_bytes for block in self.blocks for part in block.parts)
 
     def operations(self, rows: int) -> int:
-        """The multiplications and additions of one layer's matmuls."""
+        """The multiplications and additions of the matmuls."""
+        return sum(2 * rows * weight.k * weight.n for weight in weights_of(self.blocks))
 
-    def inputs(self, rows: int) -> list[Tensor]:
-        """New random inputs to a layer."""
-
-    def expected(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """A layer's outputs, computed in float32."""
-
-    def layers(self, implementation: Implementation, copies: int) -> dict[str, list[Layer]]:
-        """For each setting, `copies` equal layers that share no memory."""
+    def random_inputs(self, rows: int) -> list[Tensor]:
+        dtype, device = self.problem.format.activations, self.problem.device
+        return [torch.randn(rows, width, dtype=dtype, device=device) for width in self.widths]
 
 
-class Stack:
-    """A layer's matmuls alone, each on an input of its own."""
+def stack(problem: Problem) -> Workload:
+    """The matmuls alone, each on an input of its own."""
+    blocks = [Fanout([Projection(problem.weight(k, n))]) for k, n in problem.shapes]
+    return Workload(problem, blocks, [k for k, _ in problem.shapes])
 
-    def __init__(self, problem: Problem) -> None:
-        self._activations = problem.format.activations
-        self.weights = [
-            random_weight(problem.format, k, n, problem.device) for k, n in problem.shapes
-        ]
 
-    @property
-    def weight_bytes(self) -> int:
-        return sum(weight.packed_bytes for weight in self.weights)
+def layer(problem: Problem) -> Workload:
+    """The matmuls with two norms, SwiGLU and two residual additions."""
+    hidden, _, _ = problem.decoder_widths()
+    qkv, output, gate_up, down = (problem.weight(k, n) for k, n in problem.shapes)
+    norms = [random_norm(hidden, problem.format.activations, problem.device) for _ in range(2)]
+    blocks: list[Block] = [
+        NormedProjection(norms[0], qkv),
+        ResidualProjection(output),
+        Mlp(norms[1], gate_up, down),
+    ]
+    return Workload(problem, blocks, [hidden, hidden], chained)
 
-    def operations(self, rows: int) -> int:
-        return sum(2 * rows * weight.k * weight.n for weight in self.weights)
 
-    def inputs(self, rows: int) -> list[Tensor]:
-        return [
-            weight.codes.new_empty(rows, weight.k, dtype=self._activations).normal_()
-            for weight in self.weights
-        ]
+def paro(problem: Problem) -> Workload:
+    """Seven projections with a rotation each. Q, K and V share an input, as do gate and up."""
 
-    def expected(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        return [x.float() @ weight.dense for x, weight in zip(inputs, self.weights, strict=True)]
+    def rotated(k: int, n: int) -> Projection:
+        rotation = random_rotation(k, problem.format.activations, problem.device)
+        return Projection(problem.weight(k, n), rotation)
 
-    def layers(self, implementation: Implementation, copies: int) -> dict[str, list[Layer]]:
-        def layer(matmuls: Sequence[Matmul], inputs: Sequence[Tensor]) -> list[Tensor]:
-            return [matmul(x) for matmul, x in zip(matmuls, inputs, strict=True)]
-
-        size = len(self.weights)
-        return {
-            setting: [
-                partial(layer, matmuls[start : start + size])
-                for start in range(0, len(matmuls), size)
-            ]
-            for setting, matmuls in implementation.load(self.weights * copies).items()
-        }
+    hidden, key_values, intermediate = problem.decoder_widths()
+    fanouts = [
+        (hidden, [hidden, key_values, key_values]),
+        (hidden, [hidden]),
+        (hidden, [intermediate, intermediate]),
+        (intermediate, [hidden]),
+    ]
+    blocks = [Fanout([rotated(k, n) for n in outputs]) for k, outputs in fanouts]
+    return Workload(problem, blocks, [k for k, _ in fanouts])
 
 
 # Each workload's work, and the name of its format.
 WORKLOADS: dict[str, tuple[Callable[[Problem], Workload], str]] = {
-    "stack": (Stack, "int4"),
-    "nvfp4": (Stack, "nvfp4"),
+    "stack": (stack, "int4"),
+    "layer": (layer, "int4"),
+    "paro": (paro, "int4"),
+    "nvfp4": (stack, "nvfp4"),
 }
