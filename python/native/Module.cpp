@@ -28,6 +28,15 @@ void checkCount(const char *what, size_t expected, size_t actual) {
             .c_str());
 }
 
+/// Where a caller wants the results of a call.
+struct Destinations {
+  /// Empty if they are to be allocated.
+  std::vector<nb::handle> tensors;
+  /// An argument in which the function is elementwise, so that a result may
+  /// take its very place.
+  std::optional<size_t> inPlace;
+};
+
 class Program {
 public:
   Program(const std::string &ir, const std::optional<std::string> &function) {
@@ -72,13 +81,20 @@ public:
       freePositions.push_back(i);
   }
 
-  nb::object call(const nb::args &tensors) const {
+  nb::object call(const nb::args &tensors, nb::handle out,
+                  std::optional<size_t> inPlace) const {
     checkCount("argument", freePositions.size(), tensors.size());
+    Destinations to{listOut(out), inPlace};
     std::vector<Tensor> arguments = read(freePositions, tensors);
     std::vector<Tensor> results =
-        prepared ? launch(QuantOptRun, arguments, *prepared)
+        prepared ? launch(QuantOptRun, arguments, *prepared, to)
                  : launch(QuantOptRun, arguments,
-                          launch(QuantOptPrepare, arguments, {}));
+                          launch(QuantOptPrepare, arguments, {}), to);
+    for (size_t i = 0; i < to.tensors.size(); ++i)
+      if (!results[i].owner.is(to.tensors[i]))
+        torch.copy(results[i].owner, to.tensors[i]);
+    if (!out.is_none())
+      return nb::borrow(out);
     if (results.size() == 1)
       return results[0].owner;
     nb::list list;
@@ -133,10 +149,57 @@ private:
     return arguments;
   }
 
-  /// Returns the outputs of `stage`.
+  std::vector<nb::handle> listOut(nb::handle out) const {
+    std::vector<nb::handle> tensors;
+    if (out.is_none())
+      return tensors;
+    if (nb::isinstance<nb::tuple>(out))
+      for (nb::handle tensor : nb::borrow<nb::tuple>(out))
+        tensors.push_back(tensor);
+    else
+      tensors.push_back(out);
+    checkCount("out tensor",
+               quantOptCountOutputs(executable.get(), QuantOptRun),
+               tensors.size());
+    return tensors;
+  }
+
+  /// Whether kernels can write `tensor` while they use the others.
+  bool isWritable(const Tensor &tensor, const std::vector<Tensor> &arguments,
+                  const std::vector<Tensor> &outputs,
+                  std::optional<size_t> inPlace) const {
+    auto overlaps = [&](const Tensor &other) {
+      return torch.overlap(tensor, other);
+    };
+    for (size_t i = 0; i < arguments.size(); ++i)
+      if (overlaps(arguments[i]) &&
+          !(i == inPlace && tensor.owner.is(arguments[i].owner)))
+        return false;
+    return tensor.owner.is_valid() && std::ranges::none_of(outputs, overlaps);
+  }
+
+  std::vector<Tensor> getOutputs(QuantOptStage stage, int64_t rows,
+                                 const std::vector<Tensor> &arguments,
+                                 const Destinations &to) const {
+    std::vector<Tensor> outputs(quantOptCountOutputs(executable.get(), stage));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      QuantOptType type = quantOptGetOutputType(executable.get(), stage, i);
+      if (!to.tensors.empty()) {
+        Tensor given = torch.readOut(to.tensors[i], i, type, rows);
+        if (isWritable(given, arguments, outputs, to.inPlace))
+          outputs[i] = std::move(given);
+      }
+      if (!outputs[i].owner.is_valid())
+        outputs[i] = torch.allocate(type, rows);
+    }
+    return outputs;
+  }
+
+  /// Returns the outputs of `stage`, which are those of `to` where they can be.
   std::vector<Tensor> launch(QuantOptStage stage,
                              const std::vector<Tensor> &arguments,
-                             const std::vector<Tensor> &weights) const {
+                             const std::vector<Tensor> &weights,
+                             const Destinations &to = {}) const {
     QuantOptCall call{};
     std::vector<QuantOptTensor> argumentViews = getViews(arguments);
     call.arguments = {argumentViews.data(), argumentViews.size()};
@@ -144,10 +207,7 @@ private:
     check(quantOptMeasure(executable.get(), stage, call.arguments, &rows,
                           &call.workspaceBytes));
 
-    std::vector<Tensor> outputs(quantOptCountOutputs(executable.get(), stage));
-    for (size_t i = 0; i < outputs.size(); ++i)
-      outputs[i] = torch.allocate(
-          quantOptGetOutputType(executable.get(), stage, i), rows);
+    std::vector<Tensor> outputs = getOutputs(stage, rows, arguments, to);
     // PyTorch reuses freed memory in stream order, so this may go on return.
     Tensor workspace;
     if (auto bytes = static_cast<int64_t>(call.workspaceBytes))
@@ -201,6 +261,7 @@ NB_MODULE(_native, module) {
       .def(nb::init<const Program &, const nb::object &,
                     const std::optional<std::string> &>(),
            nb::arg("program"), nb::arg("device"), nb::arg("target").none())
-      .def("__call__", &DeviceFunction::call)
+      .def("__call__", &DeviceFunction::call, nb::arg("tensors"),
+           nb::arg("out") = nb::none(), nb::arg("in_place") = nb::none())
       .def("bind", &DeviceFunction::bind);
 }

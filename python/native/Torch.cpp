@@ -2,6 +2,8 @@
 
 #include "Torch.h"
 
+#include <nanobind/stl/vector.h>
+
 #include <algorithm>
 #include <stdexcept>
 
@@ -35,20 +37,22 @@ Torch::Torch(nb::object device)
                                  "float64",       "int8",          "int16",
                                  "int32",         "int64",         "uint8",
                                  "float8_e4m3fn", "float8_e8m0fnu"};
-  for (size_t i = 0; i < dtypes.size(); ++i)
+  for (size_t i = 0; i < dtypes.size(); ++i) {
     dtypes[i] = torch.attr(kNames[i]);
+    elementBytes[i] = nb::cast<size_t>(dtypes[i].attr("itemsize"));
+  }
 }
 
 void *Torch::getData(nb::handle tensor) const {
   return PyLong_AsVoidPtr(tensor.attr(dataName)().ptr());
 }
 
-Tensor Torch::read(nb::handle tensor, size_t index,
-                   QuantOptElementType element) const {
+Tensor Torch::inspect(nb::handle tensor, const char *role, size_t index,
+                      QuantOptElementType element) const {
   auto describe = [&](const char *what, nb::handle expected,
                       nb::handle actual) {
-    return nb::str("argument {}: expected {} {}, got {}")
-        .format(index, what, expected, actual);
+    return nb::str("{} {}: expected {} {}, got {}")
+        .format(role, index, what, expected, actual);
   };
   if (!PyObject_TypeCheck(tensor.ptr(),
                           reinterpret_cast<PyTypeObject *>(tensorClass.ptr())))
@@ -68,20 +72,37 @@ Tensor Torch::read(nb::handle tensor, size_t index,
   result.shape.reserve(shape.size());
   for (nb::handle size : shape)
     result.shape.push_back(nb::cast<int64_t>(size));
+  return result;
+}
 
-  if (reinterpret_cast<uintptr_t>(result.data) % QUANT_OPT_TENSOR_ALIGNMENT ==
-          0 &&
-      tensor.attr(contiguousName)().is(Py_True))
+bool Torch::isDense(const Tensor &tensor) const {
+  return reinterpret_cast<uintptr_t>(tensor.data) %
+                 QUANT_OPT_TENSOR_ALIGNMENT ==
+             0 &&
+         tensor.owner.attr(contiguousName)().is(Py_True);
+}
+
+Tensor Torch::read(nb::handle tensor, size_t index,
+                   QuantOptElementType element) const {
+  Tensor result = inspect(tensor, "argument", index, element);
+  if (isDense(result))
     return result;
-  Tensor copy = allocate(result.getView().type, 0);
-  copy.owner.attr("copy_")(tensor.attr("detach")());
-  return copy;
+  Tensor dense = allocate(result.getView().type, 0);
+  copy(tensor, dense.owner);
+  return dense;
+}
+
+/// A tensor of `type` for `rows` rows, as yet without memory.
+static Tensor withRows(QuantOptType type, int64_t rows) {
+  Tensor result{
+      {}, nullptr, type.element, {type.shape, type.shape + type.rank}};
+  for (int64_t &size : result.shape)
+    size = quantOptResolveSize(size, rows);
+  return result;
 }
 
 Tensor Torch::allocate(QuantOptType type, int64_t rows) const {
-  Tensor result{
-      {}, nullptr, type.element, {type.shape, type.shape + type.rank}};
-  std::ranges::replace(result.shape, QUANT_OPT_ROWS, rows);
+  Tensor result = withRows(type, rows);
   ptrdiff_t rank = std::ssize(result.shape);
   nb::object sizes = own(PyTuple_New(rank)), strides = own(PyTuple_New(rank));
   // Unsigned, since PyTorch is the one to refuse a size that overflows.
@@ -98,6 +119,34 @@ Tensor Torch::allocate(QuantOptType type, int64_t rows) const {
                                          2, emptyKeywords.ptr()));
   result.data = getData(result.owner);
   return result;
+}
+
+Tensor Torch::readOut(nb::handle tensor, size_t index, QuantOptType type,
+                      int64_t rows) const {
+  Tensor result = inspect(tensor, "out", index, type.element);
+  if (Tensor expected = withRows(type, rows); result.shape != expected.shape)
+    throw nb::value_error(nb::str("out {}: expected shape {}, got {}")
+                              .format(index, expected.shape, result.shape)
+                              .c_str());
+  if (!isDense(result))
+    return {};
+  return result;
+}
+
+void Torch::copy(nb::handle from, nb::handle to) const {
+  to.attr("detach")().attr("copy_")(from.attr("detach")());
+}
+
+bool Torch::overlap(const Tensor &first, const Tensor &second) const {
+  auto reaches = [&](const Tensor &tensor, const void *address) {
+    uintptr_t bytes = elementBytes[tensor.element];
+    for (int64_t size : tensor.shape)
+      bytes *= size;
+    return reinterpret_cast<uintptr_t>(address) -
+               reinterpret_cast<uintptr_t>(tensor.data) <
+           bytes;
+  };
+  return reaches(first, second.data) || reaches(second, first.data);
 }
 
 void *Torch::getStream() const {

@@ -40,11 +40,26 @@ public:
 
   Tensor allocate(QuantOptType type, int64_t rows) const;
 
+  /// The caller's tensor for result `index`, or an empty one if it is strided
+  /// or misaligned. Throws unless it has the device, type and shape of that
+  /// result.
+  Tensor readOut(nb::handle tensor, size_t index, QuantOptType type,
+                 int64_t rows) const;
+
+  void copy(nb::handle from, nb::handle to) const;
+
+  bool overlap(const Tensor &first, const Tensor &second) const;
+
   /// The current stream; null on the CPU.
   void *getStream() const;
 
 private:
   void *getData(nb::handle tensor) const;
+  /// `tensor` as it is, after the checks of `read`. Errors call it `role
+  /// index`.
+  Tensor inspect(nb::handle tensor, const char *role, size_t index,
+                 QuantOptElementType element) const;
+  bool isDense(const Tensor &tensor) const;
 
   nb::object device;
   nb::object deviceIndex;
@@ -53,6 +68,7 @@ private:
   nb::object emptyKeywords;
   nb::object currentStream;
   std::array<nb::object, QuantOptF8E8M0FNU + 1> dtypes;
+  std::array<size_t, QuantOptF8E8M0FNU + 1> elementBytes;
   nb::object deviceName, dtypeName, shapeName, dataName, contiguousName;
 };
 

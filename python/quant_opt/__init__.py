@@ -1,21 +1,34 @@
 """Compiles quantized layers for the GPU and runs them on torch tensors."""
 
+from . import ops
 from .awq import awq_weight
 from .checkpoint import load_linears
 from .compiler import CompiledFunction, CompileError, compile
 from .floats import fp8_weight, mxfp4_weight, nvfp4_weight
+from .fused import GatedMLP, Projections, ResidualLinear, RMSNorm
 from .gptq import gptq_weight
-from .linear import Linear
+from .linear import BlockScaledLinear, Linear, Lora
+from .rotations import GivensRotation, HadamardRotation
+from .scheme import Scheme
 from .signed import int8_weight, packed_weight
 from .validation import CheckpointError
 from .weight import QuantizedWeight
 
 __all__ = [
+    "BlockScaledLinear",
     "CheckpointError",
     "CompileError",
     "CompiledFunction",
+    "GatedMLP",
+    "GivensRotation",
+    "HadamardRotation",
     "Linear",
+    "Lora",
+    "Projections",
     "QuantizedWeight",
+    "RMSNorm",
+    "ResidualLinear",
+    "Scheme",
     "awq_weight",
     "compile",
     "fp8_weight",
@@ -24,5 +37,6 @@ __all__ = [
     "load_linears",
     "mxfp4_weight",
     "nvfp4_weight",
+    "ops",
     "packed_weight",
 ]

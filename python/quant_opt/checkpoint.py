@@ -13,11 +13,19 @@ from .awq import awq_reader
 from .compressed import compressed_reader
 from .config import Config, read_config, read_json
 from .fp8 import fp8_reader
-from .gptq import gptq_reader
+from .gptq import gptq_reader, gptq_rotations
 from .hqq import hqq_reader
 from .linear import Linear
 from .modelopt import modelopt_reader
-from .validation import CheckpointError, LayerTensors, Reader, TensorError
+from .paroquant import paroquant_reader, paroquant_rotations
+from .rotations import RotationReader
+from .validation import CheckpointError, LayerTensors, Modules, Reader, TensorError
+
+
+def _no_rotations(config: Config, modules: Modules) -> RotationReader:
+    if config.has("rotation"):
+        raise config.error("rotation", "null, as only GPTQ layers are rotated this way")
+    return lambda module, width: None
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class Importer:
     """A module with any of these tensors is quantized. That covers heads and skipped modules."""
     reader: Callable[[Config], Reader]
     """Checks the settings."""
+    rotations: Callable[[Config, Modules], RotationReader] = _no_rotations
 
     def is_quantized(self, tensors: LayerTensors) -> bool:
         has_codes = "weight" in tensors and tensors["weight"].element_size() == 1
@@ -35,20 +44,22 @@ class Importer:
 
 
 IMPORTERS = {
-    "gptq": Importer(("qweight", "qzeros"), gptq_reader),
+    "gptq": Importer(("qweight", "qzeros"), gptq_reader, gptq_rotations),
     "awq": Importer(("qweight", "qzeros"), awq_reader),
+    "paroquant": Importer(("qweight", "qzeros"), paroquant_reader, paroquant_rotations),
     "compressed-tensors": Importer(("weight_scale", "weight_packed"), compressed_reader),
     "modelopt": Importer(("weight_scale", "weight_scale_2"), modelopt_reader),
     "fp8": Importer(("weight_scale_inv", "weight_scale"), fp8_reader),
-    "hqq": Importer(("W_q",), hqq_reader),
+    "hqq": Importer(("W_q", "zero"), hqq_reader),
 }
 
 
 def load_linears(checkpoint_dir: str | os.PathLike[str]) -> dict[str, Linear]:
     """Loads a checkpoint's quantized layers on the CPU, by module name.
 
-    It reads GPTQ, AWQ, HQQ, compressed-tensors, Model Optimizer's NVFP4 and FP8. Activations
-    stay in 16 bits even if the checkpoint quantizes them: its input scales are not applied.
+    It reads GPTQ (rotated too), AWQ, ParoQuant, HQQ, compressed-tensors, Model Optimizer's NVFP4
+    and FP8. Activations stay in 16 bits even if the checkpoint quantizes them: its input scales
+    are not applied.
 
     Raises `CheckpointError`, which names the file, key or tensor, for a checkpoint that is
     damaged or that cannot be run.
@@ -60,15 +71,15 @@ def load_linears(checkpoint_dir: str | os.PathLike[str]) -> dict[str, Linear]:
     modules = _read_modules(folder)
     _refuse_stacked_experts(modules)
     importer = IMPORTERS[config.choice("quant_method", among=IMPORTERS)]
-    if config.has("rotation"):
-        raise config.error("rotation", "null, as rotated layers are not supported")
-    read = importer.reader(config)
+    read, read_rotation = importer.reader(config), importer.rotations(config, modules)
 
     layers = {}
     for module, tensors in modules.items():
         if importer.is_quantized(tensors):
             try:
-                layers[module] = Linear(read(module, tensors), tensors.get("bias"))
+                weight = read(module, tensors)
+                rotation = read_rotation(module, weight.in_features)
+                layers[module] = Linear(weight, tensors.get("bias"), rotation=rotation)
             except TensorError as error:
                 raise CheckpointError(f"{module}.{error}") from None
     if not layers:
@@ -76,7 +87,7 @@ def load_linears(checkpoint_dir: str | os.PathLike[str]) -> dict[str, Linear]:
     return layers
 
 
-def _refuse_stacked_experts(modules: dict[str, LayerTensors]) -> None:
+def _refuse_stacked_experts(modules: Modules) -> None:
     """These are a module's own tensors, such as `experts.down_proj_blocks`, not layers."""
     for module, tensors in modules.items():
         for name, tensor in sorted(tensors.items()):
@@ -99,8 +110,8 @@ def _shards(folder: Path) -> list[Path]:
     return shards
 
 
-def _read_modules(folder: Path) -> dict[str, LayerTensors]:
-    modules: dict[str, LayerTensors] = defaultdict(LayerTensors)
+def _read_modules(folder: Path) -> Modules:
+    modules: Modules = defaultdict(LayerTensors)
     for shard in _shards(folder):
         try:
             tensors = load_file(shard)

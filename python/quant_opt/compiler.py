@@ -1,6 +1,7 @@
 """Compiles IR into functions on torch tensors."""
 
 import functools
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 
 from ._native import CompileError, DeviceFunction, Program
 
-__all__ = ["CompileError", "CompiledFunction", "compile"]
+__all__ = ["CompileError", "CompiledFunction", "cause", "compile"]
 
 
 class CompiledFunction:
@@ -21,7 +22,7 @@ class CompiledFunction:
     """
 
     weight_arguments: tuple[int, ...]
-    """The positions of the arguments that feed nothing but a weight's `dequantize`."""
+    """The positions of the arguments that feed nothing but a matmul's weight or a rotation."""
 
     def __init__(self, ir: str, function: str | None = None, target: str | None = None) -> None:
         self._source = (ir, function, target)
@@ -31,9 +32,15 @@ class CompiledFunction:
         self._lock = threading.Lock()
         self.weight_arguments = tuple(self._program.weight_arguments)
 
-    def __call__(self, *tensors: torch.Tensor) -> Any:
-        """Takes all arguments and returns a tensor or a tuple. A GPU repacks on each call."""
-        return self._load_for(tensors)(*tensors)
+    def __call__(
+        self, *tensors: torch.Tensor, out: torch.Tensor | tuple[torch.Tensor, ...] | None = None
+    ) -> Any:
+        """Takes all arguments and returns a tensor or a tuple. A GPU repacks on each call.
+
+        Results go to `out` if it is given. That costs a copy only where a tensor of it is
+        strided or misaligned, or overlaps another tensor of the call.
+        """
+        return self._load_for(tensors)(*tensors, out=out)
 
     def bind(self, *weights: torch.Tensor) -> Callable[..., Any]:
         """Prepares the weight arguments once, and returns a function of the other arguments.
@@ -48,12 +55,8 @@ class CompiledFunction:
             raise TypeError(f"expected {len(self.weight_arguments)} weights, got {len(weights)}")
         return self._load_for(weights).bind(*weights)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return compile, self._source
-
-    def _load_for(self, tensors: tuple[torch.Tensor, ...]) -> DeviceFunction:
-        devices = (tensor.device for tensor in tensors if isinstance(tensor, torch.Tensor))
-        device = next(devices, torch.device("cpu"))
+    def load(self, device: torch.device) -> DeviceFunction:
+        """This function for the device of some tensor, which is cheaper to call."""
         if device not in self._loaded:
             if device.type not in ("cpu", "cuda"):
                 raise ValueError(f"expected tensors on cpu or cuda, got {device}")
@@ -61,6 +64,13 @@ class CompiledFunction:
                 if device not in self._loaded:
                     self._loaded[device] = DeviceFunction(self._program, device, self._target)
         return self._loaded[device]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compile, self._source
+
+    def _load_for(self, tensors: tuple[torch.Tensor, ...]) -> DeviceFunction:
+        devices = (tensor.device for tensor in tensors if isinstance(tensor, torch.Tensor))
+        return self.load(next(devices, torch.device("cpu")))
 
 
 # Nothing is ever evicted: a captured CUDA graph may still hold the kernels.
@@ -77,3 +87,9 @@ def compile(ir: str, function: str | None = None, target: str | None = None) -> 
     its own. The CPU ignores it.
     """
     return _compile(ir, function, target)
+
+
+def cause(error: CompileError) -> str:
+    """The first diagnostic without its place and its op, for a caller who wrote no IR."""
+    match = re.search(r"error: (?:'[\w.]+' op |custom op '[\w.]+' )?(.*)", str(error))
+    return match[1] if match else str(error)

@@ -25,11 +25,7 @@ def nvfp4_weight(
     [N, K/16] and `global_scale` one float32, which is a divisor if `divide` is set.
     """
     weight = _fp4_weight(codes, scales, (_E4M3,), NVFP4_GROUP)
-    check_tensor("global_scale", global_scale, [torch.float32], [1] if global_scale.dim() else [])
-    factor = 1 / global_scale if divide else global_scale
-    if not (factor.isfinite() and global_scale.isfinite()):
-        expected = "a finite scale other than 0" if divide else "a finite scale"
-        raise TensorError(f"global_scale: expected {expected}, got {global_scale.item()}")
+    check_global_scale("global_scale", global_scale, divide=divide)
     fmt = replace(weight.format, divides=divide)
     return replace(weight, format=fmt, global_scale=global_scale.reshape(1))
 
@@ -54,6 +50,19 @@ def fp8_weight(
     check_tensor("codes", codes, [_E4M3], ["N", "K"])
     check_values("codes", codes, codes.view(torch.uint8) & _E4M3_NAN == _E4M3_NAN, "numbers")
     return _weight(8, codes, scales, (*FLOATS, _E8M0, torch.uint8), block)
+
+
+def check_global_scale(name: str, scale: torch.Tensor, *, divide: bool) -> None:
+    check_tensor(name, scale, [torch.float32], [1] if scale.dim() else [])
+    factor = 1 / scale if divide else scale
+    if not (factor.isfinite() and scale.isfinite()):
+        expected = "a finite scale other than 0" if divide else "a finite scale"
+        raise TensorError(f"{name}: expected {expected}, got {scale.item()}")
+
+
+def check_fp4(name: str, fmt: Format) -> None:
+    if not (fmt.floating and fmt.bits == 4):
+        raise TensorError(f"{name}: expected NVFP4 or MXFP4, got codes of {fmt.code}")
 
 
 def _fp4_weight(

@@ -7,15 +7,18 @@ import torch
 
 from .config import Config
 from .groups import INDICES, with_groups
+from .rotations import HadamardRotation, RotationReader
 from .validation import (
     FLOATS,
     INTEGER_BITS,
     LayerTensors,
+    Modules,
     Reader,
     TensorError,
     check_bits,
     check_tensor,
     group_rows,
+    stored_as,
 )
 from .weight import Format, Packing, QuantizedWeight, ceil_div
 
@@ -111,6 +114,21 @@ def gptq_reader(config: Config) -> Reader:
             # Early checkpoints leave the key out even when they are asymmetric.
             return _centred(weight, zeros, strict=owner("sym").has("sym"))
         return weight
+
+    return read
+
+
+def gptq_rotations(config: Config, modules: Modules) -> RotationReader:
+    """GPTQModel folds its rotations into the weights, but for one after each MLP's activation."""
+    rotated = config.has("rotation") and config.choice("rotation", among=["hadamard", "random"])
+
+    def read(module: str, width: int) -> HadamardRotation | None:
+        if not rotated or not module.endswith("mlp.down_proj"):
+            return None
+        rotation = HadamardRotation()
+        with stored_as(rotation="qweight"):
+            rotation.check(width)
+        return rotation
 
     return read
 

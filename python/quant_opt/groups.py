@@ -21,7 +21,7 @@ def with_groups(weight: QuantizedWeight, g_idx: torch.Tensor) -> QuantizedWeight
     check_values("g_idx", g_idx, outside, f"groups from {-count} to {count - 1}")
 
     # A shard of the inputs may come with the scales of groups that it has no part in.
-    used, groups, sizes = (g_idx % count).unique(return_inverse=True, return_counts=True)
+    used, groups, sizes = torch.unique(g_idx % count, return_inverse=True, return_counts=True)
     if len(used) < count:
         scales, zeros = weight.scales, weight.zeros
         weight = replace(

@@ -14,6 +14,8 @@ from .validation import (
 )
 from .weight import Format, Packing, QuantizedWeight, ceil_div
 
+_INTEGERS = (torch.int64, torch.int32)
+
 
 def hqq_reader(config: Config) -> Reader:
     """Each layer stores its own settings, as tensors."""
@@ -24,7 +26,7 @@ def _read(module: str, tensors: LayerTensors) -> QuantizedWeight:
     bits = _setting(tensors, "nbits", INTEGER_BITS)
     _setting(tensors, "axis", (1,))
     shape = tensors["shape"]
-    check_tensor("shape", shape, [torch.int64, torch.int32], [2])
+    check_tensor("shape", shape, _INTEGERS, [2])
     check_values("shape", shape, shape <= 0, "positive sizes")
     n, k = shape.tolist()
 
@@ -51,7 +53,8 @@ def _read(module: str, tensors: LayerTensors) -> QuantizedWeight:
 
 
 def _setting(tensors: LayerTensors, name: str, among: tuple[int, ...]) -> int:
-    value = tensors[name].squeeze().tolist()
+    check_tensor(name, tensors[name], _INTEGERS, [1] if tensors[name].dim() else [])
+    value = tensors[name].item()
     if value not in among:
         raise TensorError(f"{name}: expected {' or '.join(map(str, among))}, got {value}")
     return int(value)

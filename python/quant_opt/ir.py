@@ -1,76 +1,246 @@
-"""Writes the IR of a layer."""
+"""The text of each op. Every function here appends to `f`, and returns the results."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 
 import torch
 
-from .weight import Packing, QuantizedWeight
+from .builder import Function, Type, Value, element_type, names, typed, types
+from .scheme import Scheme
+from .weight import Layout, Packing, QuantizedWeight, ceil_div
 
-_ELEMENT_TYPES = {
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.float32: "f32",
-    torch.float8_e4m3fn: "f8E4M3FN",
-    torch.float8_e8m0fnu: "f8E8M0FNU",
-    torch.int8: "i8",
-    torch.uint8: "i8",
-    torch.int16: "i16",
-    torch.int32: "i32",
-}
+Operands = dict[str, Value]
+"""The operands of `quant_ext.dequantize`, in order and named as in `QuantizedWeight`."""
 
 
-def dequantize_ir(weight: QuantizedWeight, dtype: torch.dtype) -> str:
-    """A function from the weight's operands to its values."""
-    result = tensor_type(weight.shape, dtype)
-    return f"""\
-#format = {format_attribute(weight)}
-func.func @dequantize({_arguments(weight.operands)}) -> {result} {{
-  %w = {_dequantize(weight, dtype)}
-  return %w : {result}
-}}
-"""
+def format_attribute(weight: QuantizedWeight) -> str:
+    return _format_attribute(weight.layout)
 
 
-def linear_ir(
-    weight: QuantizedWeight,
-    bias: torch.Tensor | None,
+def pack(f: Function, codes: Value, bits: int, packing: Packing, word: torch.dtype) -> Value:
+    result = packing.words(codes.type.shape, bits, word)
+    op = f"quant_ext.pack {codes} bits {bits} packing {_packing(packing)}"
+    return f.emit("words", f"{op} : {codes.type} -> {result}", result)
+
+
+def unpack(f: Function, words: Value, bits: int, packing: Packing, count: int) -> Value:
+    shape = (words.rows, count) if packing.axis else (count, words.width)
+    result = Type(shape, torch.uint8)
+    op = f"quant_ext.unpack {words} bits {bits} packing {_packing(packing)}"
+    return f.emit("codes", f"{op} : {words.type} -> {result}", result)
+
+
+def quantize(f: Function, x: Value, scheme: Scheme, global_scale: Value | None) -> Operands:
+    """If the scheme has a global scale and none is given, it is computed from `x`."""
+    layout = scheme.layout(x.rows, x.width)
+    results = dict(layout.operands)
+    if (scalar := results.pop("global_scale", None)) and global_scale is None:
+        op = f"quant_ext.global_scale {x} {_format(f, layout)} : {x.type} -> {scalar}"
+        global_scale = f.emit("global_scale", op, scalar)
+    op = _join(
+        f"quant_ext.quantize {x}",
+        _clause("global", global_scale),
+        _format(f, layout),
+        scheme.ties_toward_zero and "ties toward_zero",
+        scheme.round_scales_up and "round_scales_up",
+        scheme.min_scale and f"min_scale {_float(scheme.min_scale)}",
+        f": {x.type} -> {', '.join(map(str, results.values()))}",
+    )
+    return f.emit_many(op, results) | ({"global_scale": global_scale} if global_scale else {})
+
+
+def dequantize(f: Function, layout: Layout, operands: Operands, dtype: torch.dtype) -> Value:
+    result = Type(layout.shape, dtype)
+    blocks = [operands[name] for name in ("codes", "scales", "zeros") if name in operands]
+    op = _join(
+        f"quant_ext.dequantize {names(*blocks)}",
+        _clause("groups", operands.get("groups")),
+        _clause("global", operands.get("global_scale")),
+        _format(f, layout),
+        f": {types(*blocks)} -> {result}",
+    )
+    return f.emit("values", op, result)
+
+
+def swizzle_tiles(f: Function, scales: Value) -> Value:
+    rows = scales.rows and ceil_div(scales.rows, 128)
+    return _swizzle(f, "tiles", scales, (rows, ceil_div(scales.width, 4), 512))
+
+
+def swizzle_columns(f: Function, scales: Value) -> Value:
+    rows = scales.rows and ceil_div(scales.rows, 4)
+    return _swizzle(f, "columns", scales, (ceil_div(scales.width, 4), rows, 16))
+
+
+def matmul(
+    f: Function,
+    x: Value,
+    weight: Value,
+    *,
+    transposed: bool,
+    bias: Value | None = None,
+    schedule: str | None = None,
+) -> Value:
+    init = _empty(f, Type((x.rows, weight.type.shape[0 if transposed else 1]), x.dtype))
+    op = _join(
+        "quant_ext.matmul",
+        transposed and "transposed",
+        schedule and f"{{schedule = {schedule}}}",
+        f"ins({typed(x, weight)})",
+        _clause("bias", bias),
+        f"outs({typed(init)}) -> {init.type}",
+    )
+    return f.emit("y", op, init.type)
+
+
+def rotate_givens(f: Function, x: Value, tables: Sequence[Value], group_size: int) -> Value:
+    """`tables` are the pairs, the angles and the scales."""
+    op = f"quant_ext.rotate_givens {names(x, *tables)} group {group_size} : {types(x, *tables)}"
+    return f.emit("rotated", op, x.type)
+
+
+def rotate_hadamard(f: Function, x: Value, block: int | None) -> Value:
+    size = x.width if block is None else block
+    return f.emit("rotated", f"quant_ext.rotate_hadamard {x} block {size} : {x.type}", x.type)
+
+
+def rms_norm(f: Function, x: Value, weight: Value, epsilon: float) -> Value:
+    if epsilon < 0:
+        raise ValueError(f"epsilon: expected 0 or more, got {epsilon}")
+    op = f"quant_ext.rms_norm {x}, {weight} epsilon {_float(epsilon)} : {types(x, weight)}"
+    return f.emit("normed", op, x.type)
+
+
+def gate(
+    f: Function,
+    activation: str,
+    gate: Value,
+    value: Value,
     dtype: torch.dtype,
-    schedule: str | None,
-    rows: int | None,
-) -> str:
-    """A function from the input, the weight's operands and any bias to the layer's output."""
-    height = "?" if rows is None else rows
-    x = tensor_type((height, weight.in_features), dtype)
-    y = tensor_type((height, weight.out_features), dtype)
-    tensors = weight.operands
-    matmul = ["quant_ext.matmul"]
-    if weight.transposed:
-        matmul.append("transposed")
-    if schedule is not None:
-        matmul.append(f"{{schedule = {schedule}}}")
-    matmul.append(f"ins(%x, %w : {x}, {tensor_type(weight.shape, dtype)})")
-    if bias is not None:
-        tensors["bias"] = bias
-        matmul.append(f"bias(%bias : {tensor_type(bias.shape, bias.dtype)})")
-    return f"""\
-#format = {format_attribute(weight)}
-func.func @linear(%x: {x}, {_arguments(tensors)}) -> {y} {{
-  %w = {_dequantize(weight, dtype)}
-  %c0 = arith.constant 0 : index
-  %rows = tensor.dim %x, %c0 : {x}
-  %empty = tensor.empty({"%rows" if rows is None else ""}) : {y}
-  %y = {" ".join(matmul)} outs(%empty : {y}) -> {y}
-  return %y : {y}
-}}
-"""
+    limit: float | None = None,
+) -> Value:
+    result = Type(value.type.shape, dtype)
+    op = _join(
+        f"quant_ext.gate {activation} {gate}, {value}",
+        limit and f"limit {_float(limit)}",
+        f": {types(gate, value)} -> {result}",
+    )
+    return f.emit("gated", op, result)
 
 
-def tensor_type(shape: Iterable[int | str], dtype: torch.dtype) -> str:
-    return f"tensor<{'x'.join([*map(str, shape), _ELEMENT_TYPES[dtype]])}>"
+def add(f: Function, x: Value, y: Value, scale: float = 1.0) -> Value:
+    """`x + scale * y` in f32, rounded once to the type of `x`."""
+    body = [_widen("x", x), _widen("y", y)]
+    if scale != 1:
+        factor = f.scalar("scale", f"arith.constant {_float(scale)} : f32")
+        body.append(f"%scaled = arith.mulf %y32, {factor} : f32")
+    body.append(f"%total = arith.addf %x32, {'%y32' if scale == 1 else '%scaled'} : f32")
+    body.append(_cast("%result", "%total", torch.float32, x.dtype))
+    return _generic(f, "sum", [(x, "m, n"), (y, "m, n")], _empty(f, x.type), body)
 
 
-def _arguments(tensors: dict[str, torch.Tensor]) -> str:
-    return ", ".join(f"%{name}: {tensor_type(t.shape, t.dtype)}" for name, t in tensors.items())
+def dot(f: Function, x: Value, vector: Value) -> Value:
+    """Each row of `x` times `vector`, as one column of f32."""
+    zero = f.scalar("zero", "arith.constant 0.0 : f32")
+    empty = _empty(f, Type((x.rows, 1), torch.float32))
+    op = f"linalg.fill ins({zero} : f32) outs({typed(empty)}) -> {empty.type}"
+    body = [
+        _widen("x", x),
+        _widen("y", vector),
+        "%product = arith.mulf %x32, %y32 : f32",
+        "%result = arith.addf %out, %product : f32",
+    ]
+    return _generic(f, "dot", [(x, "m, k"), (vector, "k")], f.emit("zeroed", op, empty.type), body)
+
+
+def extract(f: Function, x: Value, starts: Sequence[int], sizes: Sequence[int]) -> Value:
+    """A box in the axes after the first, of every row."""
+    result = Type((x.rows, *sizes), x.dtype)
+    lists = [0, *starts], [f.rows if x.rows is None else x.rows, *sizes], [1] * len(result.shape)
+    box = " ".join(f"[{', '.join(map(str, items))}]" for items in lists)
+    return f.emit("slice", f"tensor.extract_slice {x}{box} : {x.type} to {result}", result)
+
+
+def halves(f: Function, x: Value) -> tuple[Value, Value]:
+    width = x.width // 2
+    return extract(f, x, [0], [width]), extract(f, x, [width], [width])
+
+
+def flatten(f: Function, x: Value, width: int) -> Value:
+    """Joins the last two of three axes."""
+    result = Type((x.rows, width), x.dtype)
+    op = f"tensor.collapse_shape {x} [[0], [1, 2]] : {x.type} into {result}"
+    return f.emit("flat", op, result)
+
+
+def _empty(f: Function, type: Type) -> Value:
+    return f.emit("empty", f"tensor.empty({f.rows if None in type.shape else ''}) : {type}", type)
+
+
+def _generic(
+    f: Function, name: str, inputs: list[tuple[Value, str]], init: Value, body: list[str]
+) -> Value:
+    """Loops over `m` and `n`, which index `init`, and reduces over `k` if `inputs` name it.
+
+    `body` makes `%result` of the two inputs' elements `%x_in` and `%y_in`, and of `%out`.
+    """
+    values, indices = zip(*inputs, strict=True)
+    loops = ["m", "n", "k"] if any("k" in index for index in indices) else ["m", "n"]
+    maps = ", ".join(
+        f.alias("map", f"affine_map<({', '.join(loops)}) -> ({index})>")
+        for index in [*indices, "m, n"]
+    )
+    kinds = ", ".join('"reduction"' if loop == "k" else '"parallel"' for loop in loops)
+    x, y, out = (element_type(value.dtype) for value in [*values, init])
+    lines = [
+        f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
+        f"    ins({typed(*values)}) outs({typed(init)}) {{",
+        f"^bb0(%x_in: {x}, %y_in: {y}, %out: {out}):",
+        *(f"  {line}" for line in [*body, f"linalg.yield %result : {out}"]),
+        f"}} -> {init.type}",
+    ]
+    return f.emit(name, "\n".join(lines), init.type)
+
+
+def _widen(name: str, source: Value) -> str:
+    return _cast(f"%{name}32", f"%{name}_in", source.dtype, torch.float32)
+
+
+def _cast(result: str, operand: str, source: torch.dtype, target: torch.dtype) -> str:
+    """A conversion to or from f32. A bitcast to the same type folds away."""
+    op = "bitcast" if source == target else "extf" if target == torch.float32 else "truncf"
+    return f"{result} = arith.{op} {operand} : {element_type(source)} to {element_type(target)}"
+
+
+def _swizzle(f: Function, kind: str, scales: Value, shape: tuple[int | None, ...]) -> Value:
+    result = Type(shape, scales.dtype)
+    op = f"quant_ext.swizzle_scales {kind} {scales} : {scales.type} -> {result}"
+    return f.emit("swizzled", op, result)
+
+
+def _format(f: Function, layout: Layout) -> str:
+    return f"format({f.alias('format', _format_attribute(layout))})"
+
+
+def _format_attribute(layout: Layout) -> str:
+    fmt, operands = layout.format, dict(layout.operands)
+    fields = [
+        f"code = {fmt.code}",
+        f"packing = {_packing(fmt.packing)}",
+        f"block = {list(fmt.block)}",
+        f"scale = {element_type(operands['scales'].dtype)}",
+    ]
+    if fmt.zero_packing:
+        fields.append(f"zero_packing = {_packing(fmt.zero_packing)}")
+    if fmt.zero_offset:
+        fields.append(f"zero_offset = {fmt.zero_offset}")
+    if "zeros" in operands and not fmt.zero_packing:
+        fields.append(f"zero = {element_type(operands['zeros'].dtype)}")
+    if "groups" in operands:
+        fields.append(f"groups = {'uneven' if fmt.uneven else 'even'}")
+    if "global_scale" in operands:
+        fields.append(f"global = {'divide' if fmt.divides else 'multiply'}")
+    return f"#quant_ext.format<{', '.join(fields)}>"
 
 
 def _packing(packing: Packing) -> str:
@@ -78,34 +248,16 @@ def _packing(packing: Packing) -> str:
     return f"<axis = {packing.axis}{order}>"
 
 
-def format_attribute(weight: QuantizedWeight) -> str:
-    fmt = weight.format
-    fields = [
-        f"code = {fmt.code}",
-        f"packing = {_packing(fmt.packing)}",
-        f"block = {list(fmt.block)}",
-        f"scale = {_ELEMENT_TYPES[weight.scales.dtype]}",
-    ]
-    if fmt.zero_packing:
-        fields.append(f"zero_packing = {_packing(fmt.zero_packing)}")
-    if fmt.zero_offset:
-        fields.append(f"zero_offset = {fmt.zero_offset}")
-    if weight.zeros is not None and not fmt.zero_packing:
-        fields.append(f"zero = {_ELEMENT_TYPES[weight.zeros.dtype]}")
-    if weight.groups is not None:
-        fields.append(f"groups = {'uneven' if fmt.uneven else 'even'}")
-    if weight.global_scale is not None:
-        fields.append(f"global = {'divide' if fmt.divides else 'multiply'}")
-    return f"#quant_ext.format<{', '.join(fields)}>"
+def _float(value: float) -> str:
+    """Enough digits for any f32, and always with the point that MLIR requires."""
+    if not math.isfinite(value):
+        raise ValueError(f"expected a finite number, got {value}")
+    return f"{value:.8e}"
 
 
-def _dequantize(weight: QuantizedWeight, dtype: torch.dtype) -> str:
-    types = {name: tensor_type(t.shape, t.dtype) for name, t in weight.operands.items()}
-    clauses = "".join(
-        f" {keyword}(%{name} : {types.pop(name)})"
-        for name, keyword in [("groups", "groups"), ("global_scale", "global")]
-        if name in types
-    )
-    values = ", ".join(f"%{name}" for name in types)
-    signature = f"{', '.join(types.values())} -> {tensor_type(weight.shape, dtype)}"
-    return f"quant_ext.dequantize {values}{clauses} format(#format) : {signature}"
+def _clause(keyword: str, value: Value | None) -> str:
+    return f"{keyword}({typed(value)})" if value else ""
+
+
+def _join(*parts: object) -> str:
+    return " ".join(str(part) for part in parts if part)

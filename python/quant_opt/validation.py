@@ -26,6 +26,9 @@ class LayerTensors(dict[str, torch.Tensor]):
         raise TensorError(f"{name}: missing from the checkpoint")
 
 
+Modules = dict[str, LayerTensors]
+"""A checkpoint's tensors, by module name."""
+
 Reader = Callable[[str, LayerTensors], QuantizedWeight]
 """Makes a weight of a module's name and tensors."""
 
@@ -52,6 +55,13 @@ def check_tensor(
     ):
         expected = ", ".join(map(str, shape))
         raise TensorError(f"{name}: expected shape [{expected}], got {list(tensor.shape)}")
+
+
+def check_input(dtype: torch.dtype, among: Sequence[torch.dtype] = FLOATS) -> torch.dtype:
+    """Checks the type of a call's input or result."""
+    if dtype not in among:
+        raise TypeError(f"expected {' or '.join(map(str, among))}, got {dtype}")
+    return dtype
 
 
 def check_values(name: str, tensor: torch.Tensor, bad: torch.Tensor, expected: str) -> None:

@@ -1,10 +1,13 @@
 """A quantized weight, described in the terms of `#quant_ext.format`."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+
+from .builder import Type
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -20,6 +23,14 @@ class Packing:
 
     axis: int
     order: tuple[int, ...] | None = None
+
+    def words(self, shape: tuple[int | None, ...], bits: int, word: torch.dtype) -> Type:
+        """The type of the words that hold a matrix of codes."""
+        sizes = list(shape)
+        count = sizes[self.axis]
+        assert count is not None
+        sizes[self.axis] = ceil_div(count * bits, 8 * word.itemsize)
+        return Type(tuple(sizes), word)
 
     def unpack(self, words: torch.Tensor, bits: int, count: int) -> torch.Tensor:
         """The first `count` elements along the axis, as uint8 on the host."""
@@ -65,6 +76,14 @@ class Format:
         return {4: "f4E2M1FN", 8: "f8E4M3FN"}[self.bits] if self.floating else f"ui{self.bits}"
 
 
+class Layout(NamedTuple):
+    """All that the IR says of a quantized tensor."""
+
+    format: Format
+    shape: tuple[int | None, int]
+    operands: tuple[tuple[str, Type], ...]
+
+
 @dataclass(frozen=True, eq=False)
 class QuantizedWeight:
     """Tensors that dequantize to `shape`, which is [in, out], or [out, in] if `transposed`."""
@@ -97,6 +116,23 @@ class QuantizedWeight:
         names = ("codes", "scales", "zeros", "groups", "global_scale")
         return {name: tensor for name in names if (tensor := getattr(self, name)) is not None}
 
+    @cached_property
+    def layout(self) -> Layout:
+        operands = tuple((name, Type(t.shape, t.dtype)) for name, t in self.operands.items())
+        return Layout(self.format, self.shape, operands)
+
+    @cached_property
+    def row_layout(self) -> Layout:
+        """`layout` with the number of rows left open, if each row is stored on its own."""
+        fmt = self.format
+        if fmt.block[0] > 1 or any(p and p.axis == 0 for p in (fmt.packing, fmt.zero_packing)):
+            return self.layout
+        operands = tuple(
+            (name, Type((None, t.shape[1]) if t.dim() == 2 else t.shape, t.dtype))
+            for name, t in self.operands.items()
+        )
+        return Layout(fmt, (None, self.shape[1]), operands)
+
     def to(self, device: torch.device | str) -> Self:
         """This weight with contiguous tensors on `device`."""
         moved = {name: tensor.to(device).contiguous() for name, tensor in self.operands.items()}
@@ -116,3 +152,12 @@ class QuantizedWeight:
         if low != high:
             return self
         return self.with_zero_point((int(low) + self.format.zero_offset) % 2**bits)
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, torch.dtype]]:
+        """PyTorch cannot unpickle a tensor of 8-bit floats, so such travel as bytes."""
+        dtypes = {name: t.dtype for name, t in self.operands.items() if t.element_size() == 1}
+        return vars(self) | {name: getattr(self, name).view(torch.uint8) for name in dtypes}, dtypes
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, torch.dtype]]) -> None:
+        fields, dtypes = state
+        vars(self).update(fields | {name: fields[name].view(t) for name, t in dtypes.items()})
