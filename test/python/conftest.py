@@ -1,3 +1,6 @@
+import os
+from functools import partial
+
 import pytest
 import torch
 
@@ -33,6 +36,22 @@ def backend(request):
 
 
 @pytest.fixture
+def ops_device(backend, monkeypatch):
+    """A device on which `quant_opt.ops` compile for the back end's target."""
+    device, target = backend
+    if not target:
+        yield device
+        return
+    caches = quant_opt.dispatch.load, quant_opt.ops._quantizer
+    monkeypatch.setattr(quant_opt.dispatch, "compile", partial(quant_opt.compile, target=target))
+    for cache in caches:
+        cache.cache_clear()
+    yield device
+    for cache in caches:
+        cache.cache_clear()
+
+
+@pytest.fixture
 def load(tmp_path_factory):
     """Makes a `Linear` of one of the oracle's layers, by way of a checkpoint."""
 
@@ -51,6 +70,9 @@ def dtype(request):
 @pytest.fixture(scope="session", autouse=True)
 def empty_kernel_cache(tmp_path_factory):
     """Makes the tests compile, and keeps their modules out of the user's cache."""
+    # The workers of pytest-xdist have their folders side by side, and can share kernels.
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("QUANT_OPT_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("QUANT_OPT_CACHE_DIR", str(folder / "kernels"))
         yield

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import torch
 
 import oracle
 import quant_opt
@@ -66,21 +67,25 @@ FORMATS = {
 ROWS = (1, 7, 16, 33, 130)
 
 
-def run_each(linear, inputs, target=None):
-    """The layer's output for each input.
+def givens_rotation(givens):
+    tables = (torch.from_numpy(table) for table in (givens.pairs, givens.angles, givens.scales))
+    return quant_opt.GivensRotation(*tables, givens.group_size)
+
+
+def run_each(layer, inputs, target=None):
+    """The layer's output for each input, or each tuple of inputs.
 
     On a GPU each gets a function of fixed rows, which has one kernel where dynamic rows have
     many, and these compile side by side.
     """
-    device = inputs[0].device
-    linear = linear.to(device)
-    if device.type == "cpu":
-        return [linear(x) for x in inputs]
-    weights = linear.quantized.to(device).operands.values()
-    bias = [] if linear.bias is None else [linear.bias]
+    calls = [x if isinstance(x, tuple) else (x,) for x in inputs]
+    layer = layer.to(calls[0][0].device)
+    if layer.device.type == "cpu":
+        return [layer(*call) for call in calls]
+    layer.target = target
 
-    def run(x):
-        return quant_opt.compile(linear.ir(x.dtype, len(x)), target=target)(x, *weights, *bias)
+    def run(call):
+        return layer.specialize(call[0].dtype, len(call[0]))(*call)
 
-    with ThreadPoolExecutor(len(inputs)) as pool:
-        return list(pool.map(run, inputs))
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(run, calls))

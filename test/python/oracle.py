@@ -155,10 +155,11 @@ def assert_product(y, x, weight, bias=None):
     assert_close(y, expected)
 
 
-def assert_close(y, expected):
+def assert_close(y, expected, chained=False):
+    """`chained` allows for the rounding of several ops' results on the way, not just one's."""
     assert y.shape == expected.shape
     if expected.size:
-        actual, tolerance = to_float64(y), TOLERANCES[y.dtype]
+        actual, tolerance = to_float64(y), TOLERANCES[y.dtype] * (2 if chained else 1)
         error, label = relative_error(actual, expected), f"{y.dtype} {list(y.shape)}"
         assert error < tolerance, f"{label}: relative error {error}"
         # The norm of a large output would hide a few wrong elements.
@@ -210,7 +211,7 @@ def gptqmodel_v1(layer, word="int32", version="4.2.5"):
     if layer.bits != 3:
         qzeros -= pack(np.ones((1, 16), int), word, bits=layer.bits)[0, 0]
     elif version < "7":
-        qzeros -= np.resize([0x24924924, 0x92492492, 0x49249249], qzeros.shape).astype(word)
+        qzeros -= np.resize([0x24924924, 0x92492492, 0x49249249], qzeros.shape[1]).astype(word)
     else:
         qzeros = pack((layer.zeros - 1) % 8, word, bits=3)
     meta = {"quantizer": [f"gptqmodel:{version}"]}

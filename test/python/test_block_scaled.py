@@ -7,7 +7,10 @@ import pytest
 import torch
 
 import oracle
+import oracle_ops
 import quant_opt
+from formats import run_each
+from quant_opt import BlockScaledLinear, Scheme, ops
 
 NAMES = {torch.float16: "f16", torch.bfloat16: "bf16"}
 # A random operand, the block size, the scales' type and the global scale's role.
@@ -105,3 +108,58 @@ def test_quantized_activations_are_not_weights(m):
         4,
         5,
     )
+
+
+def quantized_input(kind, x, global_scale=None):
+    values = oracle.to_float64(x)
+    if kind == "mxfp4":
+        return oracle_ops.quantize_powers(values, 4, (1, 32))
+    return oracle_ops.quantize_nvfp4(values, global_scale, divide=kind == "nvfp4-divided")
+
+
+@pytest.mark.parametrize(("kind", "scheme"), [("nvfp4", Scheme.nvfp4()), ("mxfp4", Scheme.mxfp4())])
+def test_the_op_takes_what_quantize_makes(kind, scheme, device):
+    w = oracle.random_input((40, 96), torch.bfloat16, device, seed=1)
+    for rows in 1, 33:
+        x = oracle.random_input((rows, 96), torch.bfloat16, device)
+        y = ops.block_scaled_matmul(ops.quantize(x, scheme), ops.quantize(w, scheme))
+        assert_matmul(y, quantized_input(kind, x), quantized_input(kind, w), torch.bfloat16)
+
+
+@pytest.mark.parametrize(
+    ("kind", "writer", "input_scale", "dtype"),
+    [
+        ("nvfp4", oracle.modelopt, None, torch.float16),
+        ("nvfp4-divided", oracle.nvfp4_pack_quantized, 1000.0, torch.bfloat16),
+        ("mxfp4", oracle.mxfp4_pack_quantized, None, torch.float16),
+    ],
+)
+def test_a_layer_quantizes_its_input(load, kind, writer, input_scale, dtype, backend):
+    device, target = backend
+    layer = KINDS[kind][0](352, 67, bias=True)
+    loaded, scale = load(layer, writer), input_scale and torch.tensor([input_scale])
+    linear = BlockScaledLinear(loaded.quantized, loaded.bias, input_scale=scale)
+    inputs = [oracle.random_input((rows, 352), dtype, device) for rows in (3, 130)]
+    for x, y in zip(inputs, run_each(linear, inputs, target), strict=True):
+        rounded = quantized_input(kind, x, input_scale).weight.T
+        oracle.assert_close(y, rounded @ layer.weight + layer.bias)
+
+
+def test_other_operands_are_refused():
+    x = torch.ones(8, 64)
+    nvfp4, mxfp4, fp8 = (ops.quantize(x, s) for s in (Scheme.nvfp4(), Scheme.mxfp4(), Scheme.fp8()))
+    for call, message in [
+        (
+            lambda: ops.block_scaled_matmul(nvfp4, fp8),
+            "b: expected NVFP4 or MXFP4, got codes of f8",
+        ),
+        (
+            lambda: ops.block_scaled_matmul(nvfp4, ops.quantize(x[:, :32], Scheme.nvfp4())),
+            "expected .*64.*got .*32",
+        ),
+        (lambda: BlockScaledLinear(fp8), "weight: expected NVFP4 or MXFP4"),
+        (lambda: BlockScaledLinear(mxfp4, input_scale=x[0, 0]), "input_scale: expected only with"),
+        (lambda: BlockScaledLinear(nvfp4, input_scale=x[0]), "input_scale: expected shape"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()

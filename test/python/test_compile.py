@@ -125,6 +125,41 @@ def test_arguments_are_never_written(device):
     assert torch.equal(x, torch.ones_like(x))
 
 
+def test_results_go_to_out(device):
+    function, x = quant_opt.compile(LINEAR), activations(5, device)
+    *weights, bias = tensors(device)
+    out = x.new_empty(5, N)
+    assert function(x, *weights, bias, out=out) is out
+    check(out, x)
+    original, bound = x.clone(), function.bind(*weights)
+    for out in x.new_empty(N, 5).T, x.new_empty(5 * N + 1)[1:].view(5, N), x.view(-1, 16)[:15]:
+        check(bound(x, bias, out=out.view(5, N)), original)
+
+
+def test_out_is_a_tuple_for_several_results(device):
+    function = quant_opt.compile("""
+    func.func @f(%x: tensor<?xf32>, %y: tensor<?xf32>) -> (tensor<?xf32>, tensor<?xf32>) {
+      return %y, %x : tensor<?xf32>, tensor<?xf32>
+    }""")
+    x, y = torch.zeros(4, device=device), torch.ones(4, device=device)
+    function(x, y, out=(x, y))
+    assert (x.sum(), y.sum()) == (4, 0)
+    with pytest.raises(TypeError, match="expected 2 out tensors, got 1"):
+        function(x, y, out=x)
+
+
+def test_a_bad_out_is_named(device):
+    add, x = quant_opt.compile(ADD), torch.ones(3, 8, device=device)
+    for out, error, message in [
+        (x[:1], ValueError, r"out 0: expected shape \[3, 8\], got \[1, 8\]"),
+        (x.half(), ValueError, "out 0: expected a tensor of torch.float32, got torch.float16"),
+        (x.to("meta"), ValueError, f"out 0: expected a tensor on {x.device}, got meta"),
+        ([x], TypeError, "out 0: expected a torch.Tensor, got list"),
+    ]:
+        with pytest.raises(error, match=message):
+            add(x, x, out=out)
+
+
 def test_threads_share_a_function(device):
     function = quant_opt.compile(LINEAR + "// not compiled before")
     *weights, bias = tensors(device)
@@ -177,7 +212,7 @@ def test_a_result_with_other_rows_is_refused(device):
       %y = tensor.concat dim(0) %x, %x : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32>
       return %y : tensor<?xf32>
     }""")
-    with pytest.raises(quant_opt.CompileError, match="expected dimension 0 of result 0"):
+    with pytest.raises(quant_opt.CompileError, match="expected each dimension of result 0"):
         function(torch.ones(4, device=device))
 
 

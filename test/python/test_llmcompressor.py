@@ -1,7 +1,8 @@
 """A real model, quantized by llmcompressor, loads as compressed-tensors itself decompresses it.
 
 The checkpoints hold the first decoder layer, and are made once, under build/. To use ready
-ones, set QUANT_OPT_SMOLLM to the folder that has one for each scheme.
+ones, set QUANT_OPT_SMOLLM to the folder that has one for each scheme; of the projections, they
+need hold only k_proj.
 """
 
 import os

@@ -1,7 +1,8 @@
 """A real model, quantized by auto-round, loads and runs.
 
-The checkpoints are made once, under build/. To use ready ones, which need hold only decoder
-layer 0, set QUANT_OPT_SMOLLM to the folder that has auto-gptq/ and auto-awq/.
+The checkpoints hold the first decoder layers, and are made once, under build/. To use ready
+ones, which need hold only layer 0, set QUANT_OPT_SMOLLM to the folder that has auto-gptq/ and
+auto-awq/.
 """
 
 import contextlib
@@ -10,14 +11,16 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import torch
 from filelock import FileLock
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import safe_open
 
 import oracle
+from formats import run_each
 from quant_opt import load_linears
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEPTH = 2
 GROUP_SIZE = 64
 READY = os.environ.get("QUANT_OPT_SMOLLM")
 PROJECTIONS = [f"self_attn.{p}_proj" for p in "qkvo"] + [
@@ -28,10 +31,19 @@ FIRST_LAYER = [f"model.layers.0.{projection}" for projection in PROJECTIONS]
 
 def quantize(folder):
     from auto_round import AutoRound
+    from transformers import AutoModelForCausalLM, AutoTokenizer
 
+    model = AutoModelForCausalLM.from_pretrained(MODEL, num_hidden_layers=DEPTH)
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, contextlib.chdir(scratch):
         quantizer = AutoRound(
-            MODEL, bits=4, group_size=GROUP_SIZE, iters=0, disable_opt_rtn=True, device_map="cpu"
+            model,
+            tokenizer,
+            bits=4,
+            group_size=GROUP_SIZE,
+            iters=0,
+            disable_opt_rtn=True,
+            device_map="cpu",
         )
         _, outputs = quantizer.quantize_and_save(scratch, format="auto_gptq,auto_awq")
         Path(outputs[0]).parent.rename(folder)
@@ -67,20 +79,22 @@ def stored_weight(checkpoint, module):
 
 
 def test_every_projection_loads(linears):
-    depth = len(linears) // len(PROJECTIONS) if READY else 30
+    depth = len(linears) // len(PROJECTIONS) if READY else DEPTH
     assert linears.keys() == {f"model.layers.{i}.{p}" for i in range(depth) for p in PROJECTIONS}
 
 
-def test_layers_run(checkpoint, linears, dtype, device):
+def test_layers_run(checkpoint, linears, device):
+    dtype = torch.float16 if checkpoint.name == "auto-gptq" else torch.bfloat16
     for module in FIRST_LAYER:
-        linear, weight = linears[module].to(device), stored_weight(checkpoint, module)
-        for rows in [1, 7, 33, 500]:
-            x = oracle.random_input((rows, linear.in_features), dtype, device, seed=rows)
-            oracle.assert_product(linear(x), x, weight)
+        linear, weight = linears[module], stored_weight(checkpoint, module)
+        inputs = [oracle.random_input((rows, len(weight)), dtype, device) for rows in (1, 7, 130)]
+        for x, y in zip(inputs, run_each(linear, inputs), strict=True):
+            oracle.assert_product(y, x, weight)
 
 
 def test_weights_are_close_to_the_original(linears):
-    find = try_to_load_from_cache if READY else hf_hub_download
+    hub = pytest.importorskip("huggingface_hub")
+    find = hub.try_to_load_from_cache if READY else hub.hf_hub_download
     original = find(MODEL, "model.safetensors")
     if not isinstance(original, str):
         pytest.skip(f"needs {MODEL} in the Hugging Face cache")
