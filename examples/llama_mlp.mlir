@@ -3,7 +3,6 @@
 
 #gptq = #quant_ext.format<code = ui4, packing = <axis = 0>, block = [128, 1],
                           scale = f16, zero_packing = <axis = 1>>
-#each = affine_map<(row, column) -> (row, column)>
 
 !narrow = tensor<?x2048xf16>
 !wide = tensor<?x5632xf16>
@@ -30,22 +29,7 @@ func.func @mlp(
       outs(%wide : !wide) -> !wide
   %up = quant_ext.matmul ins(%x, %up_weight : !narrow, tensor<2048x5632xf16>)
       outs(%wide : !wide) -> !wide
-
-  %hidden = linalg.generic {indexing_maps = [#each, #each, #each], iterator_types = ["parallel", "parallel"]}
-      ins(%gate, %up : !wide, !wide) outs(%wide : !wide) {
-  ^bb0(%g16: f16, %u16: f16, %unused: f16):
-    %g = arith.extf %g16 : f16 to f32
-    %u = arith.extf %u16 : f16 to f32
-    %one = arith.constant 1.0 : f32
-    %minus_g = arith.negf %g : f32
-    %exp = math.exp %minus_g : f32
-    %denominator = arith.addf %one, %exp : f32
-    %silu = arith.divf %g, %denominator : f32
-    %product = arith.mulf %silu, %u : f32
-    %rounded = arith.truncf %product : f32 to f16
-    linalg.yield %rounded : f16
-  } -> !wide
-
+  %hidden = quant_ext.gate silu %gate, %up : !wide, !wide -> !wide
   %y = quant_ext.matmul ins(%hidden, %down_weight : !wide, tensor<5632x2048xf16>)
       outs(%narrow : !narrow) -> !narrow
   return %y : !narrow
