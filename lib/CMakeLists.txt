@@ -1,6 +1,7 @@
 add_subdirectory(Runtime)
 add_subdirectory(Dialect/QuantExt/IR)
 add_subdirectory(Dialect/QuantGPU/IR)
+add_subdirectory(Support)
 add_subdirectory(Target)
 add_subdirectory(Dialect/QuantExt/Transforms)
 add_subdirectory(Cpu)

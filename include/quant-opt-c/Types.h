@@ -37,8 +37,14 @@ typedef enum QuantOptElementType {
   QuantOptF8E8M0FNU,
 } QuantOptElementType;
 
-/// Stands for the row count in the shape of a declared type.
+/// Stands for the row count in the shape of a declared type. In a result's,
+/// `d * QUANT_OPT_ROWS` stands for that count over `d`, rounded up.
 #define QUANT_OPT_ROWS (-1)
+
+/// What a `size` in the shape of a declared type comes to with `rows` rows.
+static inline int64_t quantOptResolveSize(int64_t size, int64_t rows) {
+  return size >= 0 ? size : (rows - size - 1) / -size;
+}
 
 /// Every tensor starts at a multiple of this many bytes.
 #define QUANT_OPT_TENSOR_ALIGNMENT 16

@@ -2,10 +2,16 @@ quant_opt_library(QuantOptConversion
   GPUToNVVM/KernelToLLVM.cpp
   GPUToNVVM/OutlineKernels.cpp
   LinalgToGPU/LinalgToLaunch.cpp
+  QuantExtToLinalg/Activations.cpp
   QuantExtToLinalg/Decompose.cpp
   QuantExtToLinalg/Elements.cpp
-  QuantExtToLinalg/Generics.cpp
+  QuantExtToLinalg/ExpandNarrowFloats.cpp
+  QuantExtToLinalg/Formats.cpp
+  QuantExtToLinalg/Matmuls.cpp
+  QuantExtToLinalg/Quantize.cpp
   QuantExtToLinalg/Repack.cpp
+  QuantExtToLinalg/Rotations.cpp
+  QuantExtToLinalg/Rounding.cpp
   QuantExtToQuantGPU/MapTilesToBlocks.cpp
   QuantExtToQuantGPU/MatmulToQuantGPU.cpp
   QuantGPUToNVVM/Copies.cpp
@@ -15,4 +21,4 @@ quant_opt_library(QuantOptConversion
   QuantGPUToNVVM/QuantGPUToNVVM.cpp
   QuantGPUToNVVM/Rings.cpp
   QuantGPUToNVVM/Roles.cpp
-  LINK QuantOptQuantGPU QuantOptTarget)
+  LINK QuantOptQuantGPU QuantOptSupport QuantOptTarget)

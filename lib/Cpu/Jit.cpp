@@ -179,6 +179,15 @@ compileForCpu(func::FuncOp function) {
   pm.addPass(createSymbolDCEPass());
   buildToLinalgPipeline(pm);
   buildBufferizePipeline(pm);
+  if (failed(pm.run(module)))
+    return failure();
+  // Only now is it known how dynamic sizes follow from the row count.
+  for (auto [type, argument] :
+       llvm::zip(llvm::reverse(signature->run.results),
+                 llvm::reverse(function.getArguments())))
+    type = translateArgument(argument).value_or(type);
+
+  pm.clear();
   buildBuffersToLLVMPipeline(pm);
   if (failed(pm.run(module)) || failed(verifyLowered(module)))
     return failure();

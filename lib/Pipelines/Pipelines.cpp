@@ -32,6 +32,7 @@ void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
   pm.addPass(createConvertTensorToLinalgPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createConvertElementwiseToLinalgPass());
+  functions.addPass(createExpandNarrowFloatsPass());
   functions.addPass(ext::createProtectArgumentsPass());
 
   bufferization::OneShotBufferizePassOptions bufferize;

@@ -35,9 +35,11 @@ void checkTensor(const char *role, size_t index, const QuantOptTensor &tensor,
   bool areBytes =
       expected.element == ElementType::I8 && type.element == QuantOptU8;
   if ((type.element != getView(expected).element && !areBytes) ||
-      !std::ranges::equal(expected.shape, shape, [](int64_t want, int64_t got) {
-        return want == kRows || want == got;
-      }))
+      !std::ranges::equal(
+          expected.shape, shape, [&](int64_t want, int64_t got) {
+            return want == kRows ||
+                   quantOptResolveSize(want, rows.value_or(1)) == got;
+          }))
     throw error(getView(expected), ", got ", type);
 
   for (size_t i = 0; i < shape.size(); ++i) {

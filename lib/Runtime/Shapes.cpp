@@ -69,18 +69,19 @@ size_t getByteSize(ElementType element) {
 size_t getByteSize(const TensorType &type, int64_t rows) {
   auto bytes = static_cast<int64_t>(getByteSize(type.element));
   for (int64_t size : type.shape)
-    if (__builtin_mul_overflow(bytes, size == kRows ? rows : size, &bytes))
+    if (__builtin_mul_overflow(bytes, quantOptResolveSize(size, rows), &bytes))
       throw Error(QuantOptErrorArgument, "the size of ",
                   getView(withRows(type, rows)), " overflows 63 bits");
   return bytes;
 }
 
 bool isDynamic(const TensorType &type) {
-  return std::ranges::count(type.shape, kRows) != 0;
+  return std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; });
 }
 
 TensorType withRows(TensorType type, int64_t rows) {
-  std::ranges::replace(type.shape, kRows, rows);
+  for (int64_t &size : type.shape)
+    size = quantOptResolveSize(size, rows);
   return type;
 }
 
@@ -111,7 +112,7 @@ std::ostream &operator<<(std::ostream &os, const QuantOptType &type) {
   using namespace quant_opt::runtime;
   os << "tensor<";
   for (size_t i = 0; i < type.rank; ++i)
-    os << (type.shape[i] == kRows ? "?" : std::to_string(type.shape[i])) << 'x';
+    os << (type.shape[i] < 0 ? "?" : std::to_string(type.shape[i])) << 'x';
   auto element = static_cast<size_t>(type.element);
   return os << (element < kElements.size() ? kElements[element].name
                                            : "unknown")

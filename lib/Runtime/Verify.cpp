@@ -24,12 +24,12 @@ void verifyElement(ElementType element) {
               static_cast<size_t>(ElementType::F8E8M0FNU) + 1);
 }
 
-void verifyTypes(const std::vector<TensorType> &types) {
+void verifyTypes(const std::vector<TensorType> &types,
+                 int64_t least = kMaxRows * kRows) {
   for (const TensorType &type : types) {
     verifyElement(type.element);
     for (int64_t size : type.shape)
-      require(size >= 0 || size == kRows,
-              "expected a dimension of 0 or more, got ", size);
+      require(size >= least, "expected a dimension of 0 or more, got ", size);
   }
 }
 
@@ -115,7 +115,7 @@ std::vector<TensorType> selectArguments(const Function &function,
 
 void verify(const Module &module) {
   for (const Function &function : module.functions) {
-    verifyTypes(function.arguments);
+    verifyTypes(function.arguments, kRows);
     auto weights = selectArguments(function, function.weightArguments);
     auto inputs = selectArguments(function, function.callArguments);
     if (const std::optional<Plan> &prepare = function.prepare) {

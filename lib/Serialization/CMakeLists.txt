@@ -5,6 +5,6 @@ quant_opt_library(QuantOptSerialization
   Plan.cpp
   Report.cpp
   Types.cpp
-  LINK QuantOptQuantGPU QuantOptRuntime QuantOptTarget)
+  LINK QuantOptQuantGPU QuantOptRuntime QuantOptSupport QuantOptTarget)
 set_source_files_properties(Assemble.cpp PROPERTIES
   COMPILE_DEFINITIONS QUANT_OPT_PTXAS="${QUANT_OPT_PTXAS}")

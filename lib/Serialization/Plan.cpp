@@ -9,6 +9,7 @@
 #include "mlir/IR/Matchers.h"
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
 #include "quant-opt/Serialization/Types.h"
+#include "quant-opt/Support/RowCount.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -17,9 +18,6 @@ using ext::QuantExtDialect;
 using runtime::Buffer;
 using runtime::Expr;
 using Operator = Expr::Op;
-
-/// What upstream's buffer-results-to-out-params puts on a result.
-static constexpr StringLiteral kResultAttr = "bufferize.result";
 
 static Expr constant(int64_t value) { return {{{Operator::Constant, value}}}; }
 static Expr rowCount() { return {{{Operator::Rows}}}; }
@@ -30,8 +28,13 @@ static Expr combine(Expr left, Operator op, const Expr &right) {
   return left;
 }
 
+/// `size` is from a shape of the runtime.
 static Expr getSize(int64_t size) {
-  return ShapedType::isDynamic(size) ? rowCount() : constant(size);
+  if (size >= 0)
+    return constant(size);
+  return size == runtime::kRows
+             ? rowCount()
+             : combine(rowCount(), Operator::CeilDiv, constant(-size));
 }
 
 static Expr countElements(ArrayRef<int64_t> shape) {
@@ -58,7 +61,8 @@ public:
   FailureOr<runtime::Plan> build(func::FuncOp function);
 
 private:
-  LogicalResult addBuffer(Value value, Buffer::Kind kind,
+  LogicalResult addBuffer(Value value, FailureOr<runtime::TensorType> type,
+                          Buffer::Kind kind,
                           std::vector<runtime::TensorType> &list);
   /// Each of these runs for row counts from `low` to `high`.
   LogicalResult add(Block &block, int64_t low, int64_t high);
@@ -68,72 +72,65 @@ private:
   LogicalResult add(memref::GetGlobalOp op, int64_t, int64_t);
   LogicalResult addParameters(Value value, runtime::Launch &launch);
 
-  bool isRowCount(Value value) const;
-  FailureOr<Expr> translate(Value value) const;
-
   const llvm::StringMap<uint32_t> &kernels;
   DenseMap<Value, Buffer> buffers;
+  DenseMap<Value, std::vector<int64_t>> shapes;
   runtime::Plan plan;
 };
 } // namespace
 
-bool PlanBuilder::isRowCount(Value value) const {
-  auto dim = value.getDefiningOp<memref::DimOp>();
-  if (!dim || !buffers.contains(dim.getSource()) || !dim.getConstantIndex())
-    return false;
-  return cast<MemRefType>(dim.getSource().getType())
-      .isDynamicDim(dim.getConstantIndex().value_or(0));
-}
-
-FailureOr<Expr> PlanBuilder::translate(Value value) const {
+static FailureOr<Expr> translate(Value value) {
   if (std::optional<int64_t> known = getConstantIntValue(value))
     return constant(*known);
-  if (isRowCount(value))
-    return rowCount();
   Operation *op = value.getDefiningOp();
   using Result = std::optional<Operator>;
-  Result kind =
-      !op ? Result()
-          : TypeSwitch<Operation *, Result>(op)
-                .Case([](arith::AddIOp) { return Operator::Add; })
-                .Case([](arith::SubIOp) { return Operator::Sub; })
-                .Case([](arith::MulIOp) { return Operator::Mul; })
-                .Case([](arith::DivUIOp) { return Operator::CeilDiv; })
-                .Case<arith::MinSIOp, arith::MinUIOp>(
-                    [](auto) { return Operator::Min; })
-                .Case<arith::MaxSIOp, arith::MaxUIOp>(
-                    [](auto) { return Operator::Max; })
-                .Default(Result());
-  if (!kind)
+  Result kind = !op ? Result()
+                    : TypeSwitch<Operation *, Result>(op)
+                          .Case([](arith::AddIOp) { return Operator::Add; })
+                          .Case([](arith::SubIOp) { return Operator::Sub; })
+                          .Case([](arith::MulIOp) { return Operator::Mul; })
+                          .Case<arith::CeilDivUIOp, arith::DivUIOp>(
+                              [](auto) { return Operator::CeilDiv; })
+                          .Case<arith::MinSIOp, arith::MinUIOp>(
+                              [](auto) { return Operator::Min; })
+                          .Case<arith::MaxSIOp, arith::MaxUIOp>(
+                              [](auto) { return Operator::Max; })
+                          .Default(Result());
+  if (!kind) {
+    if (std::optional<int64_t> divisor = getRowDivisor(value))
+      return getSize(*divisor * runtime::kRows);
     return emitError(value.getLoc(),
                      "expected a size that follows from the row count");
+  }
   FailureOr<Expr> left = translate(op->getOperand(0));
   FailureOr<Expr> right = translate(op->getOperand(1));
   if (failed(left) || failed(right))
     return failure();
-  if (*kind != Operator::CeilDiv)
+  if (!isa<arith::DivUIOp>(op))
     return combine(*left, *kind, *right);
   // floor(a / b) = ceil((a + 1) / b) - 1
   Expr next = combine(*left, Operator::Add, constant(1));
   return combine(combine(next, *kind, *right), Operator::Sub, constant(1));
 }
 
-LogicalResult PlanBuilder::addBuffer(Value value, Buffer::Kind kind,
+LogicalResult PlanBuilder::addBuffer(Value value,
+                                     FailureOr<runtime::TensorType> type,
+                                     Buffer::Kind kind,
                                      std::vector<runtime::TensorType> &list) {
-  FailureOr<runtime::TensorType> type =
-      translateType(value.getType(), value.getLoc());
   if (failed(type))
     return failure();
   buffers[value] = {kind, static_cast<uint32_t>(list.size())};
+  shapes[value] = type->shape;
   list.push_back(*type);
   return success();
 }
 
 LogicalResult PlanBuilder::add(memref::AllocOp op, int64_t, int64_t) {
-  if (!llvm::all_of(op.getDynamicSizes(),
-                    [&](Value size) { return isRowCount(size); }))
+  std::optional<int64_t> divisor = getRowDivisorOfBuffer(op);
+  if (!divisor)
     return op.emitError("expected each dynamic size to be the row count");
-  return addBuffer(op, Buffer::Kind::Temporary, plan.temporaries);
+  return addBuffer(op, translateType(op.getType(), op.getLoc(), *divisor),
+                   Buffer::Kind::Temporary, plan.temporaries);
 }
 
 LogicalResult PlanBuilder::add(memref::GetGlobalOp op, int64_t, int64_t) {
@@ -145,6 +142,7 @@ LogicalResult PlanBuilder::add(memref::GetGlobalOp op, int64_t, int64_t) {
     return op.emitError("expected a dense constant of whole bytes");
   buffers[op] = {Buffer::Kind::Constant,
                  static_cast<uint32_t>(plan.constants.size())};
+  shapes[op] = op.getType().getShape().vec();
   std::vector<uint8_t> &bytes = plan.constants.emplace_back();
   for (int64_t i = values.isSplat() ? values.size() : 1; i > 0; --i)
     llvm::append_range(bytes, values.getRawData());
@@ -155,7 +153,7 @@ LogicalResult PlanBuilder::add(scf::IfOp op, int64_t low, int64_t high) {
   auto test = op.getCondition().getDefiningOp<arith::CmpIOp>();
   std::optional<int64_t> limit;
   if (test && test.getPredicate() == arith::CmpIPredicate::ult &&
-      isRowCount(test.getLhs()))
+      getRowDivisor(test.getLhs()) == 1)
     limit = getConstantIntValue(test.getRhs());
   if (!limit || op.getNumResults() != 0)
     return op.emitError("expected a branch on the row count, with no results");
@@ -171,7 +169,7 @@ LogicalResult PlanBuilder::addParameters(Value value, runtime::Launch &launch) {
   auto buffer = buffers.find(base);
   if (buffer == buffers.end())
     return emitError(value.getLoc(), "expected a kernel to take whole buffers");
-  ArrayRef<int64_t> shape = cast<MemRefType>(base.getType()).getShape();
+  ArrayRef<int64_t> shape = shapes[base];
 
   if (map) {
     // The matrix as (element of a panel, row, panel).
@@ -271,10 +269,10 @@ FailureOr<runtime::Plan> PlanBuilder::build(func::FuncOp function) {
   if (!function.getBody().hasOneBlock() || function.getNumResults() != 0)
     return function.emitError("expected one block that works on buffers");
   for (BlockArgument argument : function.getArguments()) {
-    bool isResult = !!function.getArgAttr(argument.getArgNumber(), kResultAttr);
-    if (failed(addBuffer(argument,
-                         isResult ? Buffer::Kind::Result : Buffer::Kind::Input,
-                         isResult ? plan.results : plan.inputs)))
+    bool writes = isResult(argument);
+    if (failed(addBuffer(argument, translateArgument(argument),
+                         writes ? Buffer::Kind::Result : Buffer::Kind::Input,
+                         writes ? plan.results : plan.inputs)))
       return failure();
   }
   if (failed(add(function.front(), 0, std::numeric_limits<int64_t>::max())))

@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Diagnostics.h"
+#include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 
 using namespace mlir;
 using namespace quant_opt;
@@ -16,14 +17,15 @@ static bool isContiguous(Type type) {
   return tensor && !tensor.getEncoding();
 }
 
-FailureOr<runtime::TensorType> quant_opt::translateType(Type type,
-                                                        Location loc) {
+FailureOr<runtime::TensorType> quant_opt::translateType(Type type, Location loc,
+                                                        int64_t rowDivisor) {
   if (!isContiguous(type))
     return emitError(loc, "expected a plain ranked tensor, got ") << type;
   auto shaped = cast<ShapedType>(type);
   runtime::TensorType result;
   for (int64_t size : shaped.getShape())
-    result.shape.push_back(ShapedType::isDynamic(size) ? runtime::kRows : size);
+    result.shape.push_back(
+        ShapedType::isDynamic(size) ? rowDivisor * runtime::kRows : size);
 
   Builder b(type.getContext());
   const std::pair<Type, ElementType> known[] = {
@@ -46,4 +48,22 @@ FailureOr<runtime::TensorType> quant_opt::translateType(Type type,
   return emitError(loc, "expected elements of ")
          << llvm::to_vector(llvm::make_first_range(known)) << ", got "
          << shaped.getElementType();
+}
+
+static Attribute getAttribute(BlockArgument argument, StringRef name) {
+  return cast<func::FuncOp>(argument.getOwner()->getParentOp())
+      .getArgAttr(argument.getArgNumber(), name);
+}
+
+FailureOr<runtime::TensorType>
+quant_opt::translateArgument(BlockArgument argument) {
+  auto divisor = dyn_cast_if_present<IntegerAttr>(
+      getAttribute(argument, ext::QuantExtDialect::kRowDivisorAttr));
+  return translateType(argument.getType(), argument.getLoc(),
+                       divisor ? divisor.getInt() : 1);
+}
+
+// This is what upstream's buffer-results-to-out-params leaves.
+bool quant_opt::isResult(BlockArgument argument) {
+  return !!getAttribute(argument, "bufferize.result");
 }

@@ -110,5 +110,6 @@ ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule, RecordAttr record,
       schedule.getContext(), schedule.getFamily(), schedule.getRows(),
       schedule.getRecords(), schedule.getWarpsN(), schedule.getWarpsK(),
       schedule.getSplit(), schedule.getScaling(), schedule.getOccupancy(),
-      schedule.getBlocks(), schedule.getBand(), weights, inputs);
+      schedule.getBlocks(), schedule.getBand(), weights, inputs,
+      schedule.getPrologue());
 }

@@ -75,7 +75,7 @@ void Search::addAll(Family family, unsigned rows, Scaling scaling,
              ++warpsK)
           add(ScheduleAttr::get(problem.record.getContext(), family, rows,
                                 records, warpsN, warpsK, split, scaling,
-                                occupancy, blocks, band, 0, 0));
+                                occupancy, blocks, band, 0, 0, false));
   }
 }
 

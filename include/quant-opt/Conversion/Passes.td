@@ -11,11 +11,22 @@ def DecomposePass : Pass<"quant-decompose", "::mlir::func::FuncOp"> {
     This is what each op means, and how it runs on the CPU. On the GPU it sends
     what has no kernel of its own, `repack` included, down the general path.
   }];
-  let options = [Option<"keepFused", "keep-fused", "bool", "false",
-                        "Leave `fused_matmul` as it is">];
+  let options = [
+    Option<"keepFused", "keep-fused", "bool", "false", "Leave the fused ops as they are">,
+    Option<"keepWeights", "keep-weights", "bool", "false",
+           "Leave `matmul`, and the ops that repack, as they are">];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect",
                            "::mlir::tensor::TensorDialect"];
+}
+
+def ExpandNarrowFloatsPass : Pass<"quant-expand-narrow-floats", "::mlir::func::FuncOp"> {
+  let summary = "Writes scalar conversions of FP4 and FP8 as arithmetic";
+  let description = [{
+    LLVM has no such types, and upstream's expansion leaves out f8E4M3FN.
+  }];
+  let dependentDialects = ["::mlir::math::MathDialect"];
 }
 
 class LaunchPass<string name> : Pass<name, "::mlir::func::FuncOp"> {

@@ -28,7 +28,8 @@ enum class ElementType : uint8_t {
 };
 
 /// Stands in a shape for the row count, which all dynamic dimensions of a
-/// function share.
+/// function share. Outside arguments, `d * kRows` is that count over `d`,
+/// rounded up.
 inline constexpr int64_t kRows = -1;
 
 /// A contiguous row-major tensor.

@@ -7,6 +7,7 @@
 #include "quant-opt/Target/CodeField.h"
 #include "quant-opt/Target/RecordLayout.h"
 
+#include "quant-opt/Support/Generics.h"
 #include <cmath>
 
 using namespace mlir;
@@ -14,8 +15,7 @@ using namespace quant_opt;
 using ext::RecordAttr;
 
 static Int extract(ImplicitLocOpBuilder &b, Value tensor, ArrayRef<Int> at) {
-  return getBits(b,
-                 tensor::ExtractOp::create(b, tensor, SmallVector<Value>(at)));
+  return getBits(b, getElement(b, tensor, at));
 }
 
 static Int getField(Int word, Int shift, int64_t bits) {
@@ -27,6 +27,16 @@ Int quant_opt::getBits(ImplicitLocOpBuilder &b, Value value) {
   return Int(b, b.createOrFold<arith::BitcastOp>(bits, value)).toI32();
 }
 
+Value quant_opt::fromBits(ImplicitLocOpBuilder &b, Int bits, Type type) {
+  return b.createOrFold<arith::BitcastOp>(
+      type, bits.to(b.getIntegerType(type.getIntOrFloatBitWidth())));
+}
+
+Value quant_opt::getSingle(ImplicitLocOpBuilder &b, Value tensor) {
+  int64_t rank = cast<ShapedType>(tensor.getType()).getRank();
+  return getElement(b, tensor, SmallVector<Int, 2>(rank, Int::index(b, 0)));
+}
+
 Value quant_opt::decodeBits(ImplicitLocOpBuilder &b, Int bits, Type type) {
   FloatType f32 = b.getF32Type();
   int64_t width = type.getIntOrFloatBitWidth();
@@ -35,10 +45,7 @@ Value quant_opt::decodeBits(ImplicitLocOpBuilder &b, Int bits, Type type) {
   if (isa<Float8E8M0FNUType>(type))
     return decodePower(b, bits);
   if (width >= 16)
-    return convertFloat(b,
-                        arith::BitcastOp::create(
-                            b, type, Value(bits.to(b.getIntegerType(width)))),
-                        f32);
+    return convertFloat(b, fromBits(b, bits, type), f32);
 
   // With its fields in f16's, a narrow float is off by a fixed power of two,
   // subnormals included. In f32's, those would be slow on the CPU.
@@ -126,12 +133,8 @@ Int StoredWeight::getScale(ImplicitLocOpBuilder &b, ArrayRef<Int> at) const {
 
 Value StoredWeight::getValue(ImplicitLocOpBuilder &b, ArrayRef<Int> at,
                              Value global) const {
-  Value scale = decodeBits(b, getScale(b, at), format.getScale()), factor;
-  if (global) {
-    int64_t rank = cast<ShapedType>(global.getType()).getRank();
-    factor = tensor::ExtractOp::create(
-        b, global, SmallVector<Value>(rank, Int::index(b, 0)));
-  }
+  Value scale = decodeBits(b, getScale(b, at), format.getScale());
+  Value factor = global ? getSingle(b, global) : nullptr;
   // A block's elements share the division.
   if (format.getGlobal() == ext::Global::Divide)
     scale = arith::DivFOp::create(b, scale, factor);
@@ -143,8 +146,8 @@ Value StoredWeight::getValue(ImplicitLocOpBuilder &b, ArrayRef<Int> at,
   return value;
 }
 
-Value quant_opt::readRecords(ImplicitLocOpBuilder &b, Value records,
-                             RecordAttr record, Int k, Int column) {
+RecordElement quant_opt::readRecords(ImplicitLocOpBuilder &b, Value records,
+                                     RecordAttr record, Int k, Int column) {
   auto getWord = [&](Int word) {
     return extract(
         b, records,
@@ -162,13 +165,35 @@ Value quant_opt::readRecords(ImplicitLocOpBuilder &b, Value records,
     Int start = getScaleNumber(record, index) * bits;
     return getField(getWord(start / 32 + firstWord), start % 32, bits);
   };
-  Value scale;
-  if (record.getScale())
-    scale = decodeBits(
-        b, readSection(record.getScalesWord(), record.getScaleBits()),
-        record.getScale());
-  Int zero = record.getZeros()
-                 ? readSection(record.getZerosWord(), record.getZeroBits())
-                 : Int::i32(b, record.getZero());
-  return dequantize(b, code, record.getCode(), zero, record.getZeros(), scale);
+  return {code,
+          record.getScale()
+              ? readSection(record.getScalesWord(), record.getScaleBits())
+              : Int::i32(b, 0),
+          record.getZeros()
+              ? readSection(record.getZerosWord(), record.getZeroBits())
+              : Int::i32(b, record.getZero())};
+}
+
+Value RecordElement::getValue(ImplicitLocOpBuilder &b,
+                              RecordAttr record) const {
+  return dequantize(b, code, record.getCode(), zero, record.getZeros(),
+                    record.getScale() ? decodeBits(b, scale, record.getScale())
+                                      : nullptr);
+}
+
+Value quant_opt::readPanels(ImplicitLocOpBuilder &b, Value panels,
+                            RecordAttr record, PanelIndex index) {
+  auto getByte = [&](Int byte) {
+    return getField(extract(b, panels,
+                            {index.along / RecordAttr::kDepth,
+                             index.line / RecordAttr::kPanelLines, byte / 4}),
+                    byte % 4 * 8, 8);
+  };
+  Int line = index.line % RecordAttr::kPanelLines,
+      k = index.along % RecordAttr::kDepth;
+  return RecordElement{
+      getField(getByte(getCodeByte({line, k})), k % 2 * 4, 4),
+      getByte(getScaleByte({line, k / record.getGroup()}) + kPanelCodeBytes),
+      Int::i32(b, 0)}
+      .getValue(b, record);
 }

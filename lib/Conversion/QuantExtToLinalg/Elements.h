@@ -5,11 +5,18 @@
 
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 #include "quant-opt/Support/Int.h"
+#include "quant-opt/Target/PanelLayout.h"
 
 namespace quant_opt {
 
 /// The bits of an integer or a float, as an i32.
 Int getBits(mlir::ImplicitLocOpBuilder &b, mlir::Value value);
+
+/// The reverse, for the low bits.
+mlir::Value fromBits(mlir::ImplicitLocOpBuilder &b, Int bits, mlir::Type type);
+
+/// The only element of `tensor`.
+mlir::Value getSingle(mlir::ImplicitLocOpBuilder &b, mlir::Value tensor);
 
 /// The value of the i32 `bits` as a code, scale or zero point of `type`, in
 /// f32.
@@ -42,9 +49,24 @@ private:
                                      llvm::ArrayRef<Int> at) const;
 };
 
-/// Element `(k, column)` of the weight that `records` hold, in f32.
-mlir::Value readRecords(mlir::ImplicitLocOpBuilder &b, mlir::Value records,
-                        ext::RecordAttr record, Int k, Int column);
+/// The bits of an element's code, and of its block's scale and zero point.
+struct RecordElement {
+  Int code;
+  Int scale;
+  Int zero;
+
+  /// In f32.
+  mlir::Value getValue(mlir::ImplicitLocOpBuilder &b,
+                       ext::RecordAttr record) const;
+};
+
+/// Element `(k, column)` of the weight that `records` hold.
+RecordElement readRecords(mlir::ImplicitLocOpBuilder &b, mlir::Value records,
+                          ext::RecordAttr record, Int k, Int column);
+
+/// An element of the operand that `panels` hold, in f32.
+mlir::Value readPanels(mlir::ImplicitLocOpBuilder &b, mlir::Value panels,
+                       ext::RecordAttr record, PanelIndex index);
 
 } // namespace quant_opt
 

@@ -1,9 +1,10 @@
 //===- Repack.cpp - What prepares a weight --------------------------------===//
 
+#include "Definitions.h"
 #include "Elements.h"
-#include "Generics.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "quant-opt/Support/Generics.h"
 #include "quant-opt/Target/RecordLayout.h"
 
 using namespace mlir;
@@ -14,19 +15,14 @@ using namespace quant_opt::ext;
 static Value
 sumOver(ImplicitLocOpBuilder &b, int64_t size, int64_t initial, Value over,
         function_ref<Int(ImplicitLocOpBuilder &, Int, Int, Int)> term) {
-  Value empty = getEmpty(b, RankedTensorType::get(size, b.getI32Type()));
-  Value init = linalg::FillOp::create(b, Value(Int::i32(b, initial)), empty)
-                   .getResult(0);
-  auto getMap = [&](unsigned dim) {
-    return AffineMap::get(2, 0, b.getAffineDimExpr(dim));
-  };
-  return buildGeneric(
-      b, over, init, {getMap(1), getMap(0)},
-      [&](ImplicitLocOpBuilder &b, ValueRange elements) {
-        Int i(b, linalg::IndexOp::create(b, 0));
-        Int j(b, linalg::IndexOp::create(b, 1));
-        return term(b, i.toI32(), j.toI32(), Int(b, elements[0])) + elements[1];
-      });
+  return accumulate(b, getEmpty(b, RankedTensorType::get(size, b.getI32Type())),
+                    Int::i32(b, initial),
+                    tensor::getMixedSize(b, b.getLoc(), over, 0),
+                    [&](auto &b, ArrayRef<Int> at, Value sofar) {
+                      return term(b, at[0].toI32(), at[1].toI32(),
+                                  Int(b, getElement(b, over, at[1]))) +
+                             sofar;
+                    });
 }
 
 static Int lookUp(ImplicitLocOpBuilder &b, Value table, Int index) {
@@ -61,24 +57,7 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, SortGroupsOp op) {
                  });
 }
 
-/// The stored element that belongs at `index` of the record `at`.
-static SmallVector<Int, 2> locate(ImplicitLocOpBuilder &b, RepackOp op,
-                                  ArrayRef<Int> at, WeightIndex index) {
-  Int k = at[0] * RecordAttr::kDepth + index.k;
-  if (op.getOrder())
-    k = lookUp(b, op.getOrder(),
-               k.min(op.getOrder().getType().getDimSize(0) - 1))
-            .toIndex();
-  // As an unsigned number, a gap's -1 is clamped too.
-  SmallVector<Int, 2> source = {
-      k.min(op.getDepth() - 1),
-      (at[1] * RecordAttr::kColumns + index.column).min(op.getColumns() - 1)};
-  if (op.getTransposed())
-    std::swap(source[0], source[1]);
-  return source;
-}
-
-/// Fills words `first` to `end` of every record.
+/// Fills words `first` to `end` of every record or panel.
 static Value fillSection(ImplicitLocOpBuilder &b, Value records, int64_t first,
                          int64_t end, ElementFn getWord) {
   if (first == end)
@@ -90,42 +69,131 @@ static Value fillSection(ImplicitLocOpBuilder &b, Value records, int64_t first,
   SmallVector<OpFoldResult> strides(3, b.getIndexAttr(1));
   Value section =
       tensor::ExtractSliceOp::create(b, records, offsets, sizes, strides);
-  return tensor::InsertSliceOp::create(b, tabulate(b, section, getWord),
-                                       records, offsets, sizes, strides);
+  // A word is work enough for a thread.
+  return tensor::InsertSliceOp::create(
+      b, withThreadTile(tabulate(b, section, getWord), {1, 1, 1}), records,
+      offsets, sizes, strides);
+}
+
+/// Records of the weight whose element at `k` and `column` is what `read`
+/// gives. Those may lie past its edge.
+static Value buildRecords(
+    ImplicitLocOpBuilder &b, RankedTensorType type, RecordAttr record,
+    function_ref<RecordElement(ImplicitLocOpBuilder &, Int k, Int column)>
+        read) {
+  auto readAt = [&](ImplicitLocOpBuilder &b, ArrayRef<Int> at,
+                    WeightIndex index) {
+    return read(b, at[0] * RecordAttr::kDepth + index.k,
+                at[1] * RecordAttr::kColumns + index.column);
+  };
+  Value records = fillSection(
+      b, getEmpty(b, type), 0, record.getScalesWord(),
+      [&](auto &b, ArrayRef<Int> at) {
+        LaneWord own = getLaneWord(record, at[2]);
+        return packWord(record, own.word, [&](Int number, int64_t half) {
+          return readAt(b, at,
+                        getWeightIndex({own.lane, number, Int::index(b, half)}))
+              .code;
+        });
+      });
+  auto fillGroups = [&](int64_t first, int64_t end, int64_t bits,
+                        Int RecordElement::*part) {
+    records =
+        fillSection(b, records, first, end, [&](auto &b, ArrayRef<Int> at) {
+          Int word = Int::i32(b, 0);
+          for (int64_t lane = 0; lane < 32 / bits; ++lane)
+            word = word |
+                   readAt(b, at,
+                          getScaleIndex(record, at[2] * (32 / bits) + lane)).*
+                           part
+                       << lane * bits;
+          return word;
+        });
+  };
+  fillGroups(record.getScalesWord(), record.getZerosWord(),
+             record.getScaleBits(), &RecordElement::scale);
+  fillGroups(record.getZerosWord(), record.getWords(), record.getZeroBits(),
+             &RecordElement::zero);
+  return records;
 }
 
 Value quant_opt::decompose(ImplicitLocOpBuilder &b, RepackOp op) {
   StoredWeight weight = {
       {op.getCodes(), op.getScales(), op.getZeros(), op.getGroups()},
-      op.getFormat()};
-  RecordAttr record = op.getRecord();
-  Value records = fillSection(
-      b, getEmpty(b, op.getType()), 0, record.getScalesWord(),
-      [&](auto &b, ArrayRef<Int> at) {
-        LaneWord own = getLaneWord(record, at[2]);
-        return packWord(record, own.word, [&](Int number, int64_t half) {
-          WeightIndex index =
-              getWeightIndex({own.lane, number, Int::index(b, half)});
-          return weight.getCode(b, locate(b, op, at, index));
-        });
+      op.getFormatAttr()};
+  return buildRecords(
+      b, op.getType(), op.getRecord(),
+      [&](auto &b, Int k, Int column) -> RecordElement {
+        if (op.getOrder())
+          k = lookUp(b, op.getOrder(),
+                     k.min(op.getOrder().getType().getDimSize(0) - 1))
+                  .toIndex();
+        // As an unsigned number, a gap's -1 is clamped too.
+        SmallVector<Int, 2> at = {k.min(op.getDepth() - 1),
+                                  column.min(op.getColumns() - 1)};
+        if (op.getTransposed())
+          std::swap(at[0], at[1]);
+        Int none = Int::i32(b, 0);
+        if (!weight.format)
+          return {getBits(b, getElement(b, op.getCodes(), at)), none, none};
+        return {weight.getCode(b, at),
+                op.getScales() ? weight.getScale(b, at) : none,
+                weight.getZero(b, at)};
       });
+}
 
-  auto fillGroups = [&](int64_t first, int64_t end, int64_t bits, auto read) {
-    records =
-        fillSection(b, records, first, end, [&](auto &b, ArrayRef<Int> at) {
-          Int word = Int::i32(b, 0);
-          for (int64_t lane = 0; lane < 32 / bits; ++lane) {
-            WeightIndex index =
-                getScaleIndex(record, at[2] * (32 / bits) + lane);
-            word = word | (weight.*read)(b, locate(b, op, at, index))
-                              << lane * bits;
-          }
-          return word;
-        });
+Value quant_opt::decompose(ImplicitLocOpBuilder &b, PairRecordsOp op) {
+  return buildRecords(b, op.getType(), op.getRecord(),
+                      [&](auto &b, Int k, Int column) -> RecordElement {
+                        Int own = (column / 2).min(op.getColumns() - 1),
+                            isFirst = (column % 2).equals(0);
+                        RecordElement first =
+                            readRecords(b, op.getFirst(), op.getRecord(), k,
+                                        own + op.getFirstOffset());
+                        RecordElement second =
+                            readRecords(b, op.getSecond(), op.getRecord(), k,
+                                        own + op.getSecondOffset());
+                        return {isFirst.select(first.code, second.code),
+                                isFirst.select(first.scale, second.scale),
+                                isFirst.select(first.zero, second.zero)};
+                      });
+}
+
+Value quant_opt::decompose(ImplicitLocOpBuilder &b, RepackPanelsOp op) {
+  StoredWeight operand = {{op.getCodes(), op.getScales(), nullptr, nullptr},
+                          op.getFormat()};
+  int64_t group =
+      RepackPanelsOp::inferRecord(op.getFormat(), op.getTransposed())
+          .getGroup();
+  Value lines = ShapedType::isDynamic(op.getLines())
+                    ? b.createOrFold<tensor::DimOp>(op.getCodes(), 0)
+                    : Int::index(b, op.getLines());
+  Value panels =
+      getEmpty(b, op.getType(), op.getCodes(), RecordAttr::kPanelLines);
+
+  auto fill = [&](int64_t first, int64_t end, int64_t bits, int64_t stride,
+                  PanelIndex (*locate)(Int), auto read) {
+    panels = fillSection(b, panels, first, end, [&](auto &b, ArrayRef<Int> at) {
+      PanelIndex index = locate(at[2] * 4);
+      Int line = at[1] * RecordAttr::kPanelLines +
+                 (op.getWeight() ? getColumnOfLine(index.line) : index.line);
+      Int word = Int::i32(b, 0);
+      for (int64_t i = 0; i < 32 / bits; ++i) {
+        Int k = at[0] * RecordAttr::kDepth + (index.along + i) * stride;
+        SmallVector<Int, 2> source = {k.min(op.getDepth() - 1),
+                                      line.min(Value(Int(b, lines) - 1))};
+        if (op.getTransposed())
+          std::swap(source[0], source[1]);
+        Int field = (operand.*read)(b, source);
+        word = word |
+               ((k < op.getDepth()) & (line < lines)).select(field, field & 0)
+                   << i * bits;
+      }
+      return word;
+    });
   };
-  fillGroups(record.getScalesWord(), record.getZerosWord(),
-             record.getScaleBits(), &StoredWeight::getScale);
-  fillGroups(record.getZerosWord(), record.getWords(), record.getZeroBits(),
-             &StoredWeight::getZero);
-  return records;
+  fill(0, kPanelCodeBytes / 4, 4, 1, getCodeIndex, &StoredWeight::getCode);
+  fill(kPanelCodeBytes / 4, op.getType().getDimSize(2), 8, group, getScaleIndex,
+       &StoredWeight::getScale);
+  return panels;
 }

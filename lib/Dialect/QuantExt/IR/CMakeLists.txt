@@ -1,1 +1,8 @@
-quant_opt_library(QuantOptQuantExt QuantExtAttrs.cpp QuantExtOps.cpp)
+quant_opt_library(QuantOptQuantExt
+  FormatOps.cpp
+  FusedOps.cpp
+  Hadamard.cpp
+  LayerOps.cpp
+  LayoutOps.cpp
+  QuantExtAttrs.cpp
+  QuantExtOps.cpp)

@@ -102,6 +102,9 @@ LogicalResult FormatAttr::verify(ErrorEmitter emitError, Type code,
 LogicalResult RecordAttr::verify(ErrorEmitter emitError, Type code,
                                  unsigned group, FloatType scale, Type zeros,
                                  unsigned zero) {
+  if (isa<Float16Type, BFloat16Type>(code) && group == kDepth && !scale &&
+      !zeros && zero == 0)
+    return success();
   if (failed(verifyCode(emitError, code, !!zeros, zero)) ||
       (scale && failed(verifyScale(emitError, scale))))
     return failure();
@@ -139,11 +142,14 @@ int64_t RecordAttr::getWords() const {
 
 SmallVector<int64_t> RecordAttr::getShape(int64_t depth,
                                           int64_t columns) const {
-  auto count = [](int64_t size, int64_t each) {
-    return ShapedType::isDynamic(size) ? size
-                                       : llvm::divideCeilSigned(size, each);
-  };
-  return {count(depth, kDepth), count(columns, kColumns), getWords()};
+  return {countBlocks(depth, kDepth), countBlocks(columns, kColumns),
+          getWords()};
+}
+
+SmallVector<int64_t> RecordAttr::getPanelsShape(int64_t depth,
+                                                int64_t lines) const {
+  return {countBlocks(depth, kDepth), countBlocks(lines, kPanelLines),
+          getWords() * (kPanelLines / kColumns)};
 }
 
 LogicalResult ScheduleAttr::verify(ErrorEmitter emitError, Family family,
@@ -152,7 +158,7 @@ LogicalResult ScheduleAttr::verify(ErrorEmitter emitError, Family family,
                                    unsigned split, Scaling scaling,
                                    unsigned occupancy, unsigned blocks,
                                    unsigned band, unsigned weightStages,
-                                   unsigned inputStages) {
+                                   unsigned inputStages, bool prologue) {
   struct Range {
     StringRef name;
     unsigned value, low, high;
@@ -182,6 +188,14 @@ LogicalResult ScheduleAttr::verify(ErrorEmitter emitError, Family family,
                        << ", got " << blocks;
   if (family == Family::Stream)
     return success();
+  if (prologue)
+    return emitError() << "expected the stream family for a prologue";
+  if (family == Family::Panel &&
+      (rows != RecordAttr::kPanelLines || records != 2 || warpsN != 4 ||
+       warpsK * split != 1 || blocks != 0))
+    return emitError() << "expected 128 rows, 2 records, 4 warps along N and a "
+                          "block for each "
+                          "tile in the panel family";
   if (warpsN % 4 != 0)
     return emitError() << "expected warps_n to be a multiple of 4 in the tile "
                           "family, got "

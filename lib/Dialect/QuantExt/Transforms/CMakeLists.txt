@@ -7,4 +7,4 @@ quant_opt_library(QuantOptQuantExtTransforms
   Schedule.cpp
   Tile.cpp
   TilingModels.cpp
-  LINK QuantOptQuantExt QuantOptTarget)
+  LINK QuantOptQuantExt QuantOptSupport QuantOptTarget)

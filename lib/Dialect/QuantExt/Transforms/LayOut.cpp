@@ -141,7 +141,7 @@ static FusedMatmulOp buildFused(ImplicitLocOpBuilder &b, MatmulOp matmul,
   auto fused = FusedMatmulOp::create(
       b, matmul.getType(), input, records, extras, matmul.getInit(),
       records.getRecord(), b.getAffineMapArrayAttr(maps),
-      matmul.getScheduleAttr());
+      matmul.getScheduleAttr(), false, false);
 
   Block *epilogue =
       b.createBlock(&fused.getEpilogue(), {}, b.getF32Type(), b.getLoc());

@@ -3,7 +3,9 @@
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Interfaces/ValueBoundsOpInterface.h"
+
+#include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+#include "quant-opt/Support/RowCount.h"
 
 namespace quant_opt::ext {
 #define GEN_PASS_DEF_PREPARERESULTSPASS
@@ -14,28 +16,20 @@ using namespace mlir;
 using namespace quant_opt;
 using namespace quant_opt::ext;
 
-static bool isRowCount(func::FuncOp function, Value buffer, int64_t dim) {
-  for (Value argument : function.getArguments()) {
-    auto type = cast<MemRefType>(argument.getType());
-    for (int64_t i = 0; i < type.getRank(); ++i)
-      if (type.isDynamicDim(i) &&
-          ValueBoundsConstraintSet::compare(
-              {buffer, dim}, ValueBoundsConstraintSet::EQ, {argument, i}))
-        return true;
-  }
-  return false;
-}
-
 static LogicalResult prepare(func::FuncOp function, func::ReturnOp end) {
   DenseSet<Value> seen;
   for (OpOperand &result : end->getOpOperands()) {
     Value buffer = result.get();
     auto type = cast<MemRefType>(buffer.getType());
-    for (int64_t dim = 0; dim < type.getRank(); ++dim)
-      if (type.isDynamicDim(dim) && !isRowCount(function, buffer, dim))
-        return end.emitError("expected dimension ")
-               << dim << " of result " << result.getOperandNumber()
-               << " to be static or the row count of an argument";
+    std::optional<int64_t> divisor = quant_opt::getRowDivisorOfBuffer(buffer);
+    if (!divisor)
+      return end.emitError("expected each dimension of result ")
+             << result.getOperandNumber()
+             << " to be static or the row count of an argument";
+    if (*divisor != 1)
+      function.setResultAttr(result.getOperandNumber(),
+                             quant_opt::ext::QuantExtDialect::kRowDivisorAttr,
+                             Builder(function).getI64IntegerAttr(*divisor));
     if (seen.insert(buffer).second)
       continue;
     ImplicitLocOpBuilder b(end.getLoc(), end);

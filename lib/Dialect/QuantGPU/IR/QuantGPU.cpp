@@ -76,10 +76,20 @@ TileType kernel::getInputTileType(ext::ScheduleAttr schedule, Type element) {
 
 TileType kernel::getRecordTileType(ext::ScheduleAttr schedule,
                                    ext::RecordAttr record) {
-  return TileType::get(
-      schedule.getContext(),
-      {schedule.getWarpsK(), schedule.getTileRecords(), record.getWords()},
-      IntegerType::get(schedule.getContext(), 32), /*swizzled=*/false);
+  SmallVector<int64_t> shape = {schedule.getWarpsK(), schedule.getTileRecords(),
+                                record.getWords()};
+  if (schedule.getFamily() == ext::Family::Panel)
+    shape = record.getPanelsShape(1, 1);
+  return TileType::get(schedule.getContext(), shape,
+                       IntegerType::get(schedule.getContext(), 32),
+                       /*swizzled=*/false);
+}
+
+quant_opt::Int kernel::getTileByte(TileType tile, Int row, Int k) {
+  Int line = k / tile.getPanelWidth() * tile.getShape()[0] + row;
+  Int piece = k % tile.getPanelWidth() / 8;
+  return line * TileType::kLineBytes +
+         (tile.getSwizzled() ? piece ^ line % 8 : piece) * 16;
 }
 
 static LogicalResult verifyType(Operation *op, StringRef what, Value value,
@@ -116,8 +126,8 @@ static LogicalResult verifyCopy(Op op, TileType tile) {
   if (op.getZeroFill() && (width <= 0 || width % tile.getPanelWidth() != 0))
     return op.emitOpError("expected a source of whole panels, got ") << source;
   if (!op.getZeroFill() &&
-      (!source.hasStaticShape() || width != tile.getShape().back()))
-    return op.emitOpError("expected a static source with records of ")
+      (source.isDynamicDim(0) || width != tile.getShape().back()))
+    return op.emitOpError("expected a source of static depth, with records of ")
            << tile.getShape().back() << " words, got " << source;
   return success();
 }
@@ -130,14 +140,17 @@ LogicalResult RingPutOp::verify() {
 
 LogicalResult ContractOp::verify() {
   TileType input = getInput().getType();
-  if (input.getShape().size() != 2)
+  TileType records = getRecordTileType(getSchedule(), getRecord());
+  bool hasPanels = getSchedule().getFamily() == ext::Family::Panel;
+  if (!hasPanels && input.getShape().size() != 2)
     return emitOpError("expected an input tile, got ") << input;
   return success(
       succeeded(verifyType(
           *this, "input", getInput(),
-          getInputTileType(getSchedule(), input.getElementType()))) &&
-      succeeded(verifyType(*this, "records", getRecords(),
-                           getRecordTileType(getSchedule(), getRecord()))) &&
+          hasPanels
+              ? records
+              : getInputTileType(getSchedule(), input.getElementType()))) &&
+      succeeded(verifyType(*this, "records", getRecords(), records)) &&
       succeeded(
           verifyType(*this, "sums", getSums(), getSumsType(getSchedule()))));
 }

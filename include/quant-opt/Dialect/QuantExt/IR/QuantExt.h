@@ -18,6 +18,21 @@
 #define GET_ATTRDEF_CLASSES
 #include "quant-opt/Dialect/QuantExt/IR/QuantExtAttrs.h.inc"
 
+namespace quant_opt::ext {
+
+/// The source of one argument of an epilogue: a single extra, or two whose
+/// product is summed.
+struct Extra {
+  llvm::SmallVector<mlir::Value, 2> values;
+  llvm::SmallVector<mlir::AffineMap, 2> maps;
+
+  bool isProduct() const { return maps.front().getNumDims() == 3; }
+  /// The number of terms in a product.
+  int64_t getLength() const;
+};
+
+} // namespace quant_opt::ext
+
 #define GET_OP_CLASSES
 #include "quant-opt/Dialect/QuantExt/IR/QuantExtOps.h.inc"
 
@@ -26,8 +41,11 @@ namespace quant_opt::ext {
 /// Spells a shape as types do, such as `?x64`.
 std::string formatShape(llvm::ArrayRef<int64_t> shape);
 
-/// Whether `argument` is a function's, and only ever read as part of a stored
-/// weight. Such an argument can be bound once for many calls.
+/// `size` over `each`, rounded up. A dynamic size stays dynamic.
+int64_t countBlocks(int64_t size, int64_t each);
+
+/// Whether `argument` is a function's, and leads to nothing but the weights of
+/// matmuls and rotations. Such an argument can be bound once for many calls.
 bool isWeightArgument(mlir::BlockArgument argument);
 
 /// The tensors that store a quantized one. Those that it lacks are null.
@@ -37,17 +55,6 @@ struct StoredTensors {
   mlir::Value zeros;
   mlir::Value groups;
 };
-
-/// Fails on `op` unless `words` packs codes of `shape`.
-mlir::LogicalResult verifyPacked(mlir::Operation *op, llvm::StringRef what,
-                                 mlir::Value words, unsigned bits,
-                                 PackingAttr packing,
-                                 llvm::ArrayRef<int64_t> shape);
-
-/// Fails on `op` unless `stored` holds a tensor of `shape` in `format`.
-mlir::LogicalResult verifyStored(mlir::Operation *op, FormatAttr format,
-                                 const StoredTensors &stored,
-                                 llvm::ArrayRef<int64_t> shape);
 
 } // namespace quant_opt::ext
 

@@ -26,6 +26,19 @@ def QuantExt_Dialect : Dialect {
         "quant_ext.initializer";
     /// On an argument: its position in the function as first written.
     static constexpr llvm::StringLiteral kPositionAttr = "quant_ext.position";
+    /// On a result: its dynamic sizes are the row count over this, rounded up.
+    static constexpr llvm::StringLiteral kRowDivisorAttr = "quant_ext.row_divisor";
+    /// On a function with native FP4 matmuls: the symbols of its portable twin,
+    /// and of the function that tells whether the two kinds of kernel agree.
+    static constexpr llvm::StringLiteral kPortableAttr = "quant_ext.portable";
+    static constexpr llvm::StringLiteral kCheckAttr = "quant_ext.check";
+    /// On neighbouring fused ops: those with the same number share a launch.
+    static constexpr llvm::StringLiteral kLaunchAttr = "quant_ext.launch";
+    /// On a linalg op: a promise that what it gathers for a point in one of this
+    /// many equal parts of a row lies in the same row and part.
+    static constexpr llvm::StringLiteral kSegmentsAttr = "quant_ext.segments";
+    /// On a linalg op: the shape of the results that one thread had best compute.
+    static constexpr llvm::StringLiteral kThreadTileAttr = "quant_ext.thread_tile";
 
     void registerAttributes();
   }];
@@ -57,6 +70,22 @@ def QuantExt_Groups : QuantExt_Enum<"Groups", "kind of group index", [
 def QuantExt_Global : QuantExt_Enum<"Global", "use of a global scale", [
     I32EnumCase<"None", 0, "none">, I32EnumCase<"Multiply", 1, "multiply">,
     I32EnumCase<"Divide", 2, "divide">]>;
+
+def QuantExt_Ties : QuantExt_Enum<"Ties", "rounding of ties", [
+    I32EnumCase<"Even", 0, "even">, I32EnumCase<"TowardZero", 1, "toward_zero">]>;
+def QuantExt_TiesAttr
+    : EnumAttr<QuantExt_Dialect, QuantExt_Ties, "ties">;
+
+def QuantExt_Swizzle : QuantExt_Enum<"Swizzle", "layout of scales", [
+    I32EnumCase<"Tiles", 0, "tiles">, I32EnumCase<"Columns", 1, "columns">]>;
+def QuantExt_SwizzleAttr
+    : EnumAttr<QuantExt_Dialect, QuantExt_Swizzle, "swizzle">;
+
+def QuantExt_Activation : QuantExt_Enum<"Activation", "activation of a gate", [
+    I32EnumCase<"Silu", 0, "silu">, I32EnumCase<"Gelu", 1, "gelu">,
+    I32EnumCase<"GeluTanh", 2, "gelu_tanh">, I32EnumCase<"Sigmoid", 3, "sigmoid">]>;
+def QuantExt_ActivationAttr
+    : EnumAttr<QuantExt_Dialect, QuantExt_Activation, "activation">;
 
 def QuantExt_PackingAttr : QuantExt_Attr<"Packing", "packing"> {
   let summary = "How codes lie in words";
@@ -107,6 +136,10 @@ def QuantExt_FormatAttr : QuantExt_Attr<"Format", "format"> {
     unsigned getBits() const { return getCode().getIntOrFloatBitWidth(); }
     /// The axis of the group index.
     unsigned getGroupAxis() const { return getBlock()[0] > 1 ? 0 : 1; }
+    /// A code times its scale has few enough bits for any 16-bit float.
+    bool isBlockScaled() const {
+      return llvm::isa<mlir::Float4E2M1FNType>(getCode()) && getScale().getWidth() == 8;
+    }
   }];
 }
 
@@ -128,6 +161,13 @@ def QuantExt_RecordAttr : QuantExt_Attr<"Record", "record"> {
     static constexpr int64_t kDepth = 128;
     /// The depth of one fragment, and so the shortest group.
     static constexpr int64_t kMinGroup = 16;
+    /// The rows or columns in a panel, which holds what eight records would.
+    static constexpr int64_t kPanelLines = 128;
+
+    /// The records of a plain weight of f16 or bf16.
+    static RecordAttr getDense(mlir::Type type) {
+      return get(type.getContext(), type, kDepth, nullptr, nullptr, 0);
+    }
 
     unsigned getBits() const { return getCode().getIntOrFloatBitWidth(); }
     /// 0 for what the record does not hold.
@@ -140,11 +180,13 @@ def QuantExt_RecordAttr : QuantExt_Attr<"Record", "record"> {
     int64_t getWords() const;
     /// The shape of the records of a `depth` by `columns` weight.
     llvm::SmallVector<int64_t> getShape(int64_t depth, int64_t columns) const;
+    llvm::SmallVector<int64_t> getPanelsShape(int64_t depth, int64_t lines) const;
   }];
 }
 
 def QuantExt_Family : QuantExt_Enum<"Family", "kernel family", [
-    I32EnumCase<"Stream", 0, "stream">, I32EnumCase<"Tile", 1, "tile">]>;
+    I32EnumCase<"Stream", 0, "stream">, I32EnumCase<"Tile", 1, "tile">,
+    I32EnumCase<"Panel", 2, "panel">]>;
 
 def QuantExt_Scaling : QuantExt_Enum<"Scaling", "where scales apply", [
     I32EnumCase<"Fragment", 0, "fragment">, I32EnumCase<"Sum", 1, "sum">]>;
@@ -160,7 +202,7 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
 
     | Field | Meaning |
     |---|---|
-    | `family` | `stream`: warps multiply alone. `tile`: in groups of four |
+    | `family` | `stream`: warps multiply alone. `tile`: in groups of four. `panel`: FP4 by FP4 |
     | `records` | Records that each warp takes in a step |
     | `warps_n`, `warps_k` | Warps side by side along N and along K |
     | `split` | Blocks of a cluster, which share a tile and divide K |
@@ -169,6 +211,7 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
     | `blocks` | Blocks to launch; 0 is one for each tile and split |
     | `band` | Row tiles that run before the next column tile |
     | `weight_stages`, `input_stages` | Ring depths; 0 is as many as fit |
+    | `prologue` | Each block computes its input, in place of a kernel in front |
 
     Blocks that divide K take one tile each, so more than `blocks` may run. With
     an occupancy of 1, no more run than there are tiles.
@@ -179,7 +222,8 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
       EnumParameter<QuantExt_Scaling>:$scaling, QuantExt_Count<1>:$occupancy,
       QuantExt_Count<0>:$blocks,
       QuantExt_Count<1>:$band, QuantExt_Count<0>:$weight_stages,
-      QuantExt_Count<0>:$input_stages);
+      QuantExt_Count<0>:$input_stages,
+      DefaultValuedParameter<"bool", "false">:$prologue);
   let extraClassDeclaration = [{
     /// The warps that multiply.
     unsigned getWarps() const { return getWarpsN() * getWarpsK(); }
@@ -192,6 +236,10 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
     unsigned getRowGroups() const { return (getRows() + 7) / 8; }
     /// The partial sums that make up each result.
     unsigned getParts() const { return getWarpsK() * getSplit(); }
+    /// The most steps that a block takes for a tile.
+    int64_t getSteps(int64_t depth) const {
+      return llvm::divideCeilSigned(depth, getStepDepth() * getSplit());
+    }
   }];
 }
 

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+#include "quant-opt/Support/Int.h"
 
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPUDialect.h.inc"
 
@@ -23,6 +24,10 @@ mlir::VectorType getSumsType(ext::ScheduleAttr schedule);
 /// The tiles that one step of `schedule` multiplies.
 TileType getInputTileType(ext::ScheduleAttr schedule, mlir::Type element);
 TileType getRecordTileType(ext::ScheduleAttr schedule, ext::RecordAttr record);
+
+/// Where a tile of the input keeps the eight elements from `k` in `row`, in
+/// bytes.
+Int getTileByte(TileType tile, Int row, Int k);
 
 } // namespace quant_opt::kernel
 

@@ -221,6 +221,32 @@ def QuantGPU_MmaOp : QuantGPU_Op<"mma", [
   }];
 }
 
+def QuantGPU_ScaledMmaOp : QuantGPU_Op<"scaled_mma", [
+    Pure, AllTypesMatch<["sums", "result"]>]> {
+  let summary = "Multiplies 16 columns by 64 of K by 8 rows, in scaled FP4";
+  let description = [{
+    Word `r` of lane `4 * g + t` holds eight codes from k `8 * t`: of the weights'
+    line `g + 8 * (r % 2)` and 32 further for `r / 2`, and of the input's row `g`
+    and 32 further for `r`. The lane's scales are those of line `g + 8 * (t % 2)`
+    and of row `g`, for a whole panel if they are E8M0; `half` says which half.
+
+    ```mlir
+    %next = quant_gpu.scaled_mma %a, %b, %sums scales f8E4M3FN %sa, %sb half 0
+        : vector<4xi32>, vector<2xi32>, vector<4xf32>
+    ```
+  }];
+  let arguments = (ins QuantGPU_Vector<[4], [I32]>:$weights, QuantGPU_Vector<[2], [I32]>:$input,
+                       QuantGPU_SumFragment:$sums,
+                       TypeAttrOf<AnyTypeOf<[F8E4M3FN, F8E8M0FNU]>>:$scale,
+                       I32:$weight_scales, I32:$input_scales,
+                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1>]>:$half);
+  let results = (outs QuantGPU_SumFragment:$result);
+  let assemblyFormat = [{
+    $weights `,` $input `,` $sums `scales` $scale $weight_scales `,` $input_scales
+    `half` $half attr-dict `:` type($weights) `,` type($input) `,` type($sums)
+  }];
+}
+
 def QuantGPU_WarpgroupMmaOp : QuantGPU_Op<"warpgroup_mma", [
     Synchronizes, AllTypesMatch<["sums", "result"]>]> {
   let summary = "Multiplies a batch of fragments by all rows of a tile";
@@ -340,11 +366,14 @@ def QuantGPU_RingReleaseOp : QuantGPU_Op<"ring.release", [Synchronizes]> {
   let summary = "Says that this warp has finished with a step's tile";
   let description = [{
     It does nothing if `condition` is false. A branch around it would make ptxas
-    serialize the batches that are in flight.
+    serialize the batches that are in flight. `after_mma` defers it until the
+    warp's multiplications in tensor memory have ended.
   }];
-  let arguments = (ins QuantGPU_Ring:$ring, I32:$step, Optional<I1>:$condition);
+  let arguments = (ins QuantGPU_Ring:$ring, I32:$step, Optional<I1>:$condition,
+                       UnitAttr:$after_mma);
   let assemblyFormat = [{
-    $ring `[` $step `]` (`if` $condition^)? attr-dict `:` type($ring)
+    $ring `[` $step `]` (`if` $condition^)? (`after_mma` $after_mma^)?
+    attr-dict `:` type($ring)
   }];
 }
 
@@ -418,6 +447,78 @@ def QuantGPU_MailboxReadOp : QuantGPU_Op<"mailbox.read"> {
   let assemblyFormat = [{
     $mailbox `[` $slot `]` attr-dict `:` type($mailbox) `->` type($sums)
   }];
+}
+
+//===----------------------------------------------------------------------===//
+// Shared memory that threads fill themselves
+//===----------------------------------------------------------------------===//
+
+def QuantGPU_ScratchOp : QuantGPU_Op<"scratch"> {
+  let summary = "Takes bytes of the block's shared memory, for the whole kernel";
+  let description = [{
+    ```mlir
+    %bytes = quant_gpu.scratch : memref<1024xi8, #gpu.address_space<workgroup>>
+    ```
+  }];
+  let arguments = (ins OptionalAttr<I32Attr>:$offset);
+  let results = (outs Res<StaticShapeMemRefOf<[I8]>, "", [MemAlloc]>:$bytes);
+  let assemblyFormat = "(`at` $offset^)? attr-dict `:` type($bytes)";
+}
+
+def QuantGPU_ViewTileOp : QuantGPU_Op<"view_tile", [Pure]> {
+  let summary = "Reads scratch memory as a row of tiles, and picks one";
+  let arguments = (ins StaticShapeMemRefOf<[I8]>:$bytes, I32:$number);
+  let results = (outs QuantGPU_Tile:$tile);
+  let assemblyFormat = "$bytes `[` $number `]` attr-dict `:` type($bytes) `->` type($tile)";
+}
+
+def QuantGPU_BarrierOp : QuantGPU_Op<"barrier", [Synchronizes]> {
+  let summary = "Waits for the block's first `warps` warps, or 0 for this warp's lanes";
+  let description = [{
+    Barriers that can be in use at once need different numbers; 0 is the block's own.
+  }];
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<15>]>:$number,
+                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<32>]>:$warps);
+  let assemblyFormat = "$number `warps` $warps attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
+// Sums in tensor memory
+//===----------------------------------------------------------------------===//
+
+def QuantGPU_TensorMemoryCreateOp : QuantGPU_Op<"tensor_memory.create"> {
+  let summary = "Takes tensor memory for the sums of one pair of panels";
+  let description = [{
+    It is used once, by the first four warps: the first multiplies, and then all
+    of them load.
+  }];
+  let arguments = (ins OptionalAttr<I32Attr>:$barriers);
+  let results = (outs Res<QuantGPU_TensorMemory, "", [MemAlloc]>:$memory);
+  let assemblyFormat = "(`barriers` $barriers^)? attr-dict `:` qualified(type($memory))";
+}
+
+def QuantGPU_TensorMemoryMmaOp : QuantGPU_Op<"tensor_memory.mma", [
+    Synchronizes, AllTypesMatch<["input", "weights"]>]> {
+  let summary = "Starts the product of two panels, which it adds if `accumulates`";
+  let description = [{
+    ```mlir
+    quant_gpu.tensor_memory.mma %memory, %x, %w, %accumulates record(#record)
+        : <1x1x2304xi32>
+    ```
+  }];
+  let arguments = (ins QuantGPU_TensorMemory:$memory, QuantGPU_Tile:$input,
+                       QuantGPU_Tile:$weights, I1:$accumulates, QuantExt_RecordAttr:$record);
+  let assemblyFormat = [{
+    $memory `,` $input `,` $weights `,` $accumulates `record` `(` $record `)` attr-dict
+    `:` type($input)
+  }];
+}
+
+def QuantGPU_TensorMemoryLoadOp : QuantGPU_Op<"tensor_memory.load", [Synchronizes]> {
+  let summary = "Waits for the sums, gives each warp its own, and frees the memory";
+  let arguments = (ins QuantGPU_TensorMemory:$memory);
+  let results = (outs QuantGPU_Vector<[2, 16, 4], [F32]>:$sums);
+  let assemblyFormat = "$memory attr-dict `:` type($sums)";
 }
 
 //===----------------------------------------------------------------------===//

@@ -69,6 +69,10 @@ def QuantGPU_Ring : QuantGPU_Type<"Ring", "ring"> {
   let assemblyFormat = "`<` $stages `of` $tile `>`";
 }
 
+def QuantGPU_TensorMemory : QuantGPU_Type<"TensorMemory", "tensor_memory"> {
+  let summary = "tensor memory";
+}
+
 def QuantGPU_Mailbox : QuantGPU_Type<"Mailbox", "mailbox"> {
   let summary = "mailbox for partial sums";
   let parameters = (ins "unsigned":$slots);

@@ -1,0 +1,1 @@
+quant_opt_library(QuantOptSupport Generics.cpp RowCount.cpp LINK QuantOptQuantExt)
