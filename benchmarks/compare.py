@@ -20,6 +20,8 @@ from workloads import Workload
 
 # A setting is not timed if its trial takes this many times that of the same library's best.
 HOPELESS = 2.0
+# Below this the card keeps its clock, so short turns will do.
+POWER_LIMITED_ROWS = 128
 
 # The blocks of a layer, for each copy of the weights.
 Layers = list[list[Run]]
@@ -85,6 +87,7 @@ class Comparison:
             best_us = min((e.trial_us for e in own if e.error is not None), default=math.inf)
             entries += [entry for entry in own if entry.trial_us <= HOPELESS * best_us]
 
+        turn_us /= 1 if rows >= POWER_LIMITED_ROWS else 4
         time_all = partial(median_times, [entry.graph for entry in entries], turn_us)
         totals = self._journal.attempt(f"timing {point}", time_all) or []
         best: dict[str, float] = {}

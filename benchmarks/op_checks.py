@@ -69,7 +69,7 @@ def check_mxfp4(x: Tensor, codes: Tensor, scales: Tensor) -> list[Pair]:
     biased = scales.view(torch.uint8)
     # `frexp` gives 3 for E2M1's largest.
     expected = blocks.abs().amax(2).frexp().exponent - 3 + E8M0_BIAS
-    return [(biased, expected), e2m1_codes(blocks, codes, (biased.float() - E8M0_BIAS).exp2())]
+    return [(biased, expected), e2m1_codes(blocks, codes, 2 ** (biased.float() - E8M0_BIAS))]
 
 
 def check_fp8(x: Tensor, codes: Tensor, scales: Tensor) -> list[Pair]:
@@ -95,7 +95,7 @@ def check_swiglu_fp8(gate_up: Tensor, limit: float, codes: Tensor, scales: Tenso
     blocks = in_blocks(gate * gate.sigmoid() * up.clamp(-limit, limit), 128)
     biased = torch.stack([scales >> shift & 255 for shift in (0, 8, 16, 24)], dim=2).flatten(1)
     expected = (blocks.abs().amax(2) / E4M3_MAX).log2().ceil() + E8M0_BIAS
-    steps = (biased.float() - E8M0_BIAS).exp2()
+    steps = 2 ** (biased.float() - E8M0_BIAS)
     # These exponents are not held to equality, as a block can lie just at a power of two.
     return [(biased, expected), nearest(codes, blocks / steps[..., None], to_e4m3)]
 
