@@ -1,7 +1,6 @@
 """Assembles the text of a function, one op at a time."""
 
 from collections import Counter
-from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -26,11 +25,6 @@ def element_type(dtype: torch.dtype) -> str:
     return _ELEMENT_TYPES[dtype]
 
 
-def tensor_type(shape: Iterable[int | None], dtype: torch.dtype) -> str:
-    sizes = "".join("?x" if size is None else f"{size}x" for size in shape)
-    return f"tensor<{sizes}{element_type(dtype)}>"
-
-
 class Type(NamedTuple):
     """A tensor's type. A size of None follows from the row count."""
 
@@ -38,7 +32,8 @@ class Type(NamedTuple):
     dtype: torch.dtype
 
     def __str__(self) -> str:
-        return tensor_type(self.shape, self.dtype)
+        sizes = "".join("?x" if size is None else f"{size}x" for size in self.shape)
+        return f"tensor<{sizes}{element_type(self.dtype)}>"
 
 
 class Value(NamedTuple):

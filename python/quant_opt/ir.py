@@ -7,14 +7,10 @@ import torch
 
 from .builder import Function, Type, Value, element_type, names, typed, types
 from .scheme import Scheme
-from .weight import Layout, Packing, QuantizedWeight, ceil_div
+from .weight import Layout, Packing, ceil_div
 
 Operands = dict[str, Value]
 """The operands of `quant_ext.dequantize`, in order and named as in `QuantizedWeight`."""
-
-
-def format_attribute(weight: QuantizedWeight) -> str:
-    return _format_attribute(weight.layout)
 
 
 def pack(f: Function, codes: Value, bits: int, packing: Packing, word: torch.dtype) -> Value:
