@@ -1,7 +1,12 @@
 quant_opt_library(QuantOptConversion
   GPUToNVVM/KernelToLLVM.cpp
+  GPUToNVVM/MergeLaunches.cpp
   GPUToNVVM/OutlineKernels.cpp
-  LinalgToGPU/LinalgToLaunch.cpp
+  GenericToGPU/Evaluator.cpp
+  GenericToGPU/GenericToLaunch.cpp
+  GenericToGPU/Index.cpp
+  GenericToGPU/Memory.cpp
+  GenericToGPU/Teams.cpp
   QuantExtToLinalg/Activations.cpp
   QuantExtToLinalg/Decompose.cpp
   QuantExtToLinalg/Elements.cpp
@@ -14,6 +19,8 @@ quant_opt_library(QuantOptConversion
   QuantExtToLinalg/Rounding.cpp
   QuantExtToQuantGPU/MapTilesToBlocks.cpp
   QuantExtToQuantGPU/MatmulToQuantGPU.cpp
+  QuantExtToQuantGPU/Prologue.cpp
+  QuantGPUToNVVM/BlockScaled.cpp
   QuantGPUToNVVM/Copies.cpp
   QuantGPUToNVVM/Fragments.cpp
   QuantGPUToNVVM/Mailboxes.cpp

@@ -54,16 +54,11 @@ FailureOr<runtime::Module> quant_opt::compileForGpu(ModuleOp module,
   for (auto [i, source] : llvm::enumerate(sources))
     numbers[source.getName()] = i;
 
-  DenseSet<Attribute> initializers;
-  for (auto function : module.getOps<func::FuncOp>())
-    initializers.insert(
-        function->getAttr(ext::QuantExtDialect::kInitializerAttr));
   runtime::Module result;
   result.target =
       options.assembleFor.empty() ? options.chip : options.assembleFor;
   for (auto function : module.getOps<func::FuncOp>()) {
-    if (!function.isPublic() ||
-        initializers.contains(FlatSymbolRefAttr::get(function)))
+    if (!function.isPublic() || ext::isPartOfAnother(function))
       continue;
     FailureOr<runtime::Function> plans = translateFunction(function, numbers);
     if (failed(plans))

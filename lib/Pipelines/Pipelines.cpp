@@ -28,18 +28,22 @@ void quant_opt::buildToLinalgPipeline(OpPassManager &pm) {
   pm.addNestedPass<func::FuncOp>(createDecomposePass());
 }
 
+/// Leaves `linalg.generic` for whatever computes on tensors, and plain sizes.
+static void addGenerics(OpPassManager &pm) {
+  pm.addPass(createConvertTensorToLinalgPass());
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(createConvertElementwiseToLinalgPass());
+  functions.addPass(createLinalgGeneralizeNamedOpsPass());
+  functions.addPass(memref::createResolveShapedTypeResultDimsPass());
+  addCleanup(functions);
+}
+
 void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
   pm.addPass(createConvertTensorToLinalgPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createConvertElementwiseToLinalgPass());
   functions.addPass(createExpandNarrowFloatsPass());
-  functions.addPass(ext::createProtectArgumentsPass());
-
-  bufferization::OneShotBufferizePassOptions bufferize;
-  bufferize.bufferizeFunctionBoundaries = true;
-  bufferize.functionBoundaryTypeConversion =
-      bufferization::LayoutMapOption::IdentityLayoutMap;
-  pm.addPass(bufferization::createOneShotBufferizePass(bufferize));
+  pm.addPass(ext::createBufferizePass());
   pm.addPass(memref::createResolveShapedTypeResultDimsPass());
   addCleanup(pm);
   addCleanup(pm);
@@ -55,29 +59,42 @@ void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
 static void buildTilePipeline(OpPassManager &pm, const GpuOptions &options) {
   pm.addPass(createInlinerPass());
   pm.addPass(createSymbolDCEPass());
-  pm.addNestedPass<func::FuncOp>(ext::createLayOutPass());
+  addCleanup(pm.nest<func::FuncOp>());
+  pm.addPass(ext::createGuardNativePass({options.chip}));
+  pm.addNestedPass<func::FuncOp>(ext::createLayOutPass({options.chip}));
+  pm.addNestedPass<func::FuncOp>(
+      createDecomposePass({.keepFused = true, .keepWeights = true}));
+  addGenerics(pm);
+  pm.addNestedPass<func::FuncOp>(ext::createFuseEpiloguesPass());
   pm.addPass(ext::createHoistInitializerPass());
+
   OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(createDecomposePass({.keepFused = true}));
+  functions.addPass(memref::createResolveShapedTypeResultDimsPass());
+  functions.addPass(createCSEPass());
+  functions.addPass(ext::createFuseGenericsPass({options.chip}));
+  functions.addPass(ext::createShareLaunchesPass());
   functions.addPass(
       ext::createSchedulePass({options.chip, options.multiprocessors}));
   functions.addPass(ext::createTilePass());
-  functions.addPass(createDecomposePass({.keepFused = true}));
 }
 
 static void buildKernelPipeline(OpPassManager &pm, const GpuOptions &options) {
   pm.addPass(createMapTilesToBlocksPass());
   pm.addPass(createConvertMatmulToQuantGPUPass());
-  pm.addPass(createConvertLinalgToLaunchPass());
-  pm.addPass(kernel::createDistributePass());
+  pm.addPass(createConvertGenericToLaunchPass());
+  pm.addPass(kernel::createDistributePass({options.chip}));
   pm.addPass(createCSEPass());
   pm.addPass(kernel::createExpandReducePass());
   pm.addPass(kernel::createSpecializeWarpsPass({options.chip}));
+  pm.addPass(kernel::createUseTensorMemoryPass());
   pm.addPass(kernel::createOverlapMmaPass());
   pm.addPass(createLoopInvariantCodeMotionPass());
   pm.addPass(kernel::createPlaceDependencyWaitPass({options.chip}));
   pm.addPass(kernel::createPlanSharedMemoryPass({options.chip}));
   pm.addPass(createCSEPass());
   pm.addPass(createConvertQuantGPUToNVVMPass({options.chip}));
+  pm.addPass(createMergeLaunchesPass());
 }
 
 static void buildLLVMPipeline(OpPassManager &pm) {

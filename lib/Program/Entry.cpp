@@ -61,24 +61,27 @@ static LogicalResult rejoin(func::FuncOp function, func::FuncOp initializer) {
 
 FailureOr<func::FuncOp> quant_opt::isolateEntry(ModuleOp module,
                                                 StringRef name) {
-  DenseSet<Operation *> initializers;
-  for (auto function : module.getOps<func::FuncOp>())
-    initializers.insert(getInitializer(function));
   SmallVector<func::FuncOp> candidates;
   std::vector<std::string> names;
   for (auto function : module.getOps<func::FuncOp>()) {
-    if (function.isExternal() || initializers.contains(function) ||
+    if (function.isExternal() || ext::isPartOfAnother(function) ||
         (!function.isPublic() && function.getName() != name))
       continue;
     candidates.push_back(function);
     names.push_back(function.getName().str());
   }
   func::FuncOp entry = candidates[runtime::selectFunction(names, name)];
-  for (func::FuncOp function : candidates)
-    function.setPrivate();
-  for (Operation *initializer : initializers)
-    if (initializer && initializer != getInitializer(entry))
-      cast<func::FuncOp>(initializer).setPrivate();
+  // What the entry names stays public, as the GPU's pipeline left it.
+  SetVector<Operation *> kept;
+  kept.insert(entry);
+  for (size_t i = 0; i < kept.size(); ++i)
+    for (NamedAttribute attribute : kept[i]->getDiscardableAttrs())
+      if (auto name = dyn_cast<FlatSymbolRefAttr>(attribute.getValue()))
+        if (auto part = module.lookupSymbol<func::FuncOp>(name))
+          kept.insert(part);
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!kept.contains(function))
+      function.setPrivate();
   entry.setPublic();
 
   if (func::FuncOp initializer = getInitializer(entry);

@@ -5,8 +5,10 @@
 #include "quant-opt/Runtime/Shapes.h"
 #include "quant-opt/Runtime/Verify.h"
 
+#include "quant-opt/Runtime/Guard.h"
 #include <algorithm>
 #include <bit>
+#include <iostream>
 
 namespace quant_opt::runtime {
 namespace {
@@ -270,8 +272,15 @@ std::unique_ptr<Executable> loadOnGpu(const Module &module,
   names.reserve(module.functions.size());
   for (const Function &candidate : module.functions)
     names.push_back(candidate.name);
-  return std::make_unique<GpuExecutable>(
-      module, module.functions[selectFunction(names, function)], device);
+  const Function *chosen = &module.functions[selectFunction(names, function)];
+  if (!chosen->guard.empty() &&
+      !passes(GpuExecutable(module, chosen->guard.front(), device), device)) {
+    std::cerr << "warning: the native FP4 kernels of @" << chosen->name
+              << " disagree with the portable ones on " << device.getName()
+              << ", which will run instead\n";
+    chosen = &chosen->guard.back();
+  }
+  return std::make_unique<GpuExecutable>(module, *chosen, device);
 }
 
 } // namespace quant_opt::runtime

@@ -71,7 +71,7 @@ struct nlohmann::adl_serializer<std::optional<Plan>> {
 
 namespace quant_opt::runtime {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Function, name, arguments, weightArguments,
-                                   prepare, callArguments, run)
+                                   prepare, callArguments, run, guard)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Kernel, name, cubin)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Module, target, kernels, functions)
 

@@ -111,22 +111,29 @@ std::vector<TensorType> selectArguments(const Function &function,
   return types;
 }
 
+void verifyFunction(const Function &function, const Module &module) {
+  require(function.guard.empty() || function.guard.size() == 2,
+          "expected a guard of 2 functions, got ", function.guard.size());
+  for (const Function &part : function.guard)
+    verifyFunction(part, module);
+  verifyTypes(function.arguments, kRows);
+  auto weights = selectArguments(function, function.weightArguments);
+  auto inputs = selectArguments(function, function.callArguments);
+  if (const std::optional<Plan> &prepare = function.prepare) {
+    verifyPlan(*prepare, weights, module);
+    require(std::ranges::none_of(prepare->results, isDynamic),
+            "expected prepared weights of static shape");
+    inputs.insert(inputs.end(), prepare->results.begin(),
+                  prepare->results.end());
+  }
+  verifyPlan(function.run, inputs, module);
+}
+
 } // namespace
 
 void verify(const Module &module) {
-  for (const Function &function : module.functions) {
-    verifyTypes(function.arguments, kRows);
-    auto weights = selectArguments(function, function.weightArguments);
-    auto inputs = selectArguments(function, function.callArguments);
-    if (const std::optional<Plan> &prepare = function.prepare) {
-      verifyPlan(*prepare, weights, module);
-      require(std::ranges::none_of(prepare->results, isDynamic),
-              "expected prepared weights of static shape");
-      inputs.insert(inputs.end(), prepare->results.begin(),
-                    prepare->results.end());
-    }
-    verifyPlan(function.run, inputs, module);
-  }
+  for (const Function &function : module.functions)
+    verifyFunction(function, module);
 }
 
 } // namespace quant_opt::runtime

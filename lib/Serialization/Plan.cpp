@@ -310,14 +310,32 @@ quant_opt::translateFunction(func::FuncOp function,
   result.callArguments = placeArguments(function, *run, result.arguments);
   result.run = std::move(*run);
 
-  auto name = function->getAttrOfType<FlatSymbolRefAttr>(
-      QuantExtDialect::kInitializerAttr);
-  if (!name)
+  auto find = [&](StringRef role) {
+    auto name = function->getAttrOfType<FlatSymbolRefAttr>(role);
+    return name ? SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(function,
+                                                                     name)
+                : nullptr;
+  };
+  for (StringRef role :
+       {QuantExtDialect::kCheckAttr, QuantExtDialect::kPortableAttr}) {
+    func::FuncOp part = find(role);
+    if (!part && !function->hasAttr(QuantExtDialect::kCheckAttr))
+      break;
+    if (!part || part->hasAttr(QuantExtDialect::kCheckAttr))
+      return function.emitError("expected ")
+             << role << " to name an unguarded function";
+    FailureOr<runtime::Function> plans = translateFunction(part, kernels);
+    if (failed(plans))
+      return failure();
+    result.guard.push_back(std::move(*plans));
+  }
+
+  if (!function->hasAttr(QuantExtDialect::kInitializerAttr))
     return result;
-  auto initializer =
-      SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(function, name);
+  func::FuncOp initializer = find(QuantExtDialect::kInitializerAttr);
   if (!initializer)
-    return function.emitError("expected to find the initializer ") << name;
+    return function.emitError("expected to find the initializer ")
+           << function->getAttr(QuantExtDialect::kInitializerAttr);
   FailureOr<runtime::Plan> prepare = PlanBuilder(kernels).build(initializer);
   if (failed(prepare))
     return failure();

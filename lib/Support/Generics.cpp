@@ -67,6 +67,18 @@ Value quant_opt::getEmpty(ImplicitLocOpBuilder &b, RankedTensorType type,
   return tensor::EmptyOp::create(b, type, rows);
 }
 
+SmallVector<Value> quant_opt::getDynamicSizes(ImplicitLocOpBuilder &b,
+                                              Value tensor) {
+  while (auto op = tensor.getDefiningOp<DestinationStyleOpInterface>())
+    tensor = op.getTiedOpOperand(cast<OpResult>(tensor))->get();
+  SmallVector<Value> sizes;
+  for (auto [dim, size] :
+       llvm::enumerate(cast<ShapedType>(tensor.getType()).getShape()))
+    if (ShapedType::isDynamic(size))
+      sizes.push_back(b.createOrFold<tensor::DimOp>(tensor, dim));
+  return sizes;
+}
+
 Value quant_opt::getElement(ImplicitLocOpBuilder &b, Value tensor,
                             ArrayRef<Int> at) {
   return tensor::ExtractOp::create(b, tensor, SmallVector<Value>(at));

@@ -3,6 +3,7 @@ quant_opt_library(QuantOptTarget
   CostModel.cpp
   RecordLayout.cpp
   Resources.cpp
+  RowPlan.cpp
   Schedules.cpp
   TargetInfo.cpp
   LINK QuantOptQuantExt)

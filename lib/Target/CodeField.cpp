@@ -52,7 +52,7 @@ int quant_opt::getFractionUnit(Type code) {
 bool quant_opt::canMultiplyBare(FloatType type) { return type.isF16(); }
 
 int quant_opt::getSumUnit(ext::RecordAttr record) {
-  if (!isa<FloatType>(record.getCode()))
+  if (!isa<FloatType>(record.getCode()) || record.getBits() == 16)
     return 0;
   if (!record.getScale())
     return -getFractionUnit(record.getCode());

@@ -21,6 +21,8 @@ static constexpr double kSMBytesPerMicrosecond = 120e3;
 /// About how many instructions a warp needs to decode one record.
 static double countDecoding(const Problem &problem, ScheduleAttr schedule) {
   RecordAttr record = problem.record;
+  if (record.getBits() == 16)
+    return 8;
   bool isInteger = record.getCode().isInteger();
   bool isHalf = canMultiplyBare(problem.input);
   double perRegister = 3.75;
@@ -91,6 +93,11 @@ static double getFinishTime(ScheduleAttr schedule, const TargetInfo &target) {
   return time;
 }
 
+unsigned quant_opt::countMultiprocessors(const Problem &problem,
+                                         const TargetInfo &target) {
+  return std::lround(problem.share * target.multiprocessors);
+}
+
 double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
                                const TargetInfo &target) {
   using llvm::divideCeilSigned;
@@ -99,20 +106,18 @@ double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
                   divideCeilSigned(problem.columns, schedule.getTileColumns());
   // A cluster stays within one group of SMs, and groups come in even sizes.
   int64_t usable =
-      split <= 2 ? target.multiprocessors : target.multiprocessors * 17 / 20;
+      countMultiprocessors(problem, target) * (split <= 2 ? 20 : 17) / 20;
   auto rounds = static_cast<double>(
       divideCeilSigned(tiles, std::max<int64_t>(usable / split, 1)));
-  int64_t steps =
-      divideCeilSigned(problem.depth, schedule.getStepDepth() * split);
+  int64_t steps = schedule.getSteps(problem.depth);
 
   double computing =
       rounds * static_cast<double>(steps) * getStepTime(problem, schedule);
   if (int64_t stages = schedule.getWeightStages(); steps > stages)
     computing *= 1 + 0.19 / static_cast<double>(stages * stages);
-  int64_t bytes = 4 * mlir::ShapedType::getNumElements(problem.record.getShape(
-                          problem.depth, problem.columns)) +
+  int64_t bytes = problem.getWeightBytes() +
                   2 * problem.rows * (problem.depth + problem.columns);
-  double reading = static_cast<double>(bytes) / 4.4e6;
+  double reading = static_cast<double>(bytes) / (4.4e6 * problem.share);
   // Neither overlaps the other perfectly.
   double loop = std::pow(std::pow(computing, 4) + std::pow(reading, 4), 0.25);
   return 1.5 + loop + rounds * getFinishTime(schedule, target);

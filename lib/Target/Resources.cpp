@@ -36,7 +36,7 @@ RegisterSplit quant_opt::splitRegisters(ScheduleAttr schedule,
   unsigned warps = schedule.getWarps();
   unsigned even = target.getRegistersPerThread((warps + kProducerWarps) *
                                                schedule.getOccupancy());
-  if (schedule.getFamily() == Family::Stream || schedule.getOccupancy() > 1 ||
+  if (schedule.getFamily() != Family::Tile || schedule.getOccupancy() > 1 ||
       getSumRegisters(schedule) + 72 <= even)
     return {even, even, false};
   // Registers move between whole warpgroups.
@@ -69,8 +69,21 @@ unsigned quant_opt::estimateRegisters(ScheduleAttr schedule,
   return sums + loaded + 4 * schedule.getRowGroups() + 16;
 }
 
-ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule, RecordAttr record,
-                                   int64_t depth, const TargetInfo &target) {
+bool quant_opt::suits(ScheduleAttr schedule, const Problem &problem) {
+  if (problem.isDiagonal)
+    return RecordAttr::kDepth % schedule.getTileColumns() == 0 &&
+           schedule.getParts() == 1 && !schedule.getPrologue();
+  return !schedule.getPrologue() ||
+         (problem.front && problem.rows >= 0 &&
+          problem.rows <= schedule.getRows() &&
+          schedule.getRows() <= schedule.getWarps() * kWarpSize);
+}
+
+ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule,
+                                   const Problem &problem,
+                                   const TargetInfo &target) {
+  RecordAttr record = problem.record;
+  int64_t steps = schedule.getSteps(problem.depth);
   auto getStageBytes = [](int64_t bytes, bool swizzled) -> int64_t {
     return getSlotBytes(bytes, swizzled) + 2 * kBarrierBytes;
   };
@@ -80,8 +93,13 @@ ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule, RecordAttr record,
       record.getWords() * 4 * schedule.getWarpsK() * schedule.getTileRecords(),
       false);
 
-  int64_t room =
-      target.getSharedBytesPerBlock(schedule.getOccupancy()) - kBarrierBytes;
+  int64_t room = target.getSharedBytesPerBlock(schedule.getOccupancy()) -
+                 2 * kBarrierBytes;
+  if (schedule.getFamily() == Family::Panel)
+    inputBytes = weightBytes;
+  if (schedule.getPrologue())
+    room -=
+        getSlotBytes(schedule.getRows() * problem.front->scratchBytes, false);
   int64_t mailboxBytes = getMailboxSlots(schedule) * kMailboxSlotBytes;
   if (mailboxBytes > room)
     return {};
@@ -92,11 +110,18 @@ ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule, RecordAttr record,
   int64_t useful = kMaxStages;
   if (schedule.getParts() > 1 || schedule.getBlocks() == 0)
     useful = std::clamp<int64_t>(
-        llvm::divideCeil(depth, schedule.getStepDepth() * schedule.getSplit()),
-        2, kMaxStages);
+        steps, 2,
+        schedule.getFamily() == Family::Panel ? kMaxPanelStages : kMaxStages);
 
   int64_t inputs = schedule.getInputStages();
   int64_t weights = schedule.getWeightStages();
+  // A prologue leaves all of the block's input in shared memory, without a
+  // ring.
+  if (schedule.getPrologue()) {
+    room -= steps * inputBytes;
+    inputBytes = 0;
+    inputs = 2;
+  }
   if (inputs == 0)
     inputs = std::min(useful, weights == 0 ? room / (inputBytes + weightBytes)
                                            : (room - weights * weightBytes) /

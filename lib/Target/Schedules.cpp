@@ -1,7 +1,8 @@
-//===- Schedules.cpp - The default schedules ------------------------------===//
+//===- Schedules.cpp - The search for schedules ---------------------------===//
 
 #include "quant-opt/Target/Schedules.h"
 
+#include "quant-opt/Target/CostModel.h"
 #include "quant-opt/Target/Resources.h"
 
 using namespace mlir;
@@ -17,106 +18,171 @@ static constexpr unsigned kTileRows[] = {32, 48, 64, 96, 128, 192, 256};
 /// an SM, so that the next kernel can fill its ring in the other half.
 static constexpr int64_t kMaxStreamRows = 16;
 static constexpr unsigned kMaxWarps = 16;
+/// Every block repeats a prologue, so it must be about as quick as a launch.
+static constexpr int64_t kMaxPrologueInstructions = 1 << 20;
+
 /// A range keeps the kernel of the one above unless its own saves this share.
 static constexpr double kWorthAKernel = 0.03;
 
+static double estimateTime(ArrayRef<Problem> problems,
+                           ArrayRef<ScheduleAttr> schedules,
+                           const TargetInfo &target) {
+  double time = 0;
+  for (auto [problem, schedule] : llvm::zip(problems, schedules))
+    time = std::max(time, estimateTime(problem, schedule, target));
+  return time;
+}
+
 namespace {
+
 /// The fastest of the schedules that it is shown, by the cost model.
 class Search {
 public:
-  Search(const Problem &problem, const TargetInfo &target)
-      : problem(problem), target(target) {}
+  Search(ArrayRef<Problem> problems, const TargetInfo &target)
+      : problems(problems), target(target) {}
 
   /// Tries every arrangement of warps and blocks.
-  void addAll(Family family, unsigned rows, Scaling scaling,
-              unsigned occupancy);
+  void addAll(Family family, unsigned rows, Scaling scaling, unsigned occupancy,
+              bool prologue = false);
 
-  ScheduleAttr best;
-  double bestTime = std::numeric_limits<double>::infinity();
+  SmallVector<ScheduleAttr> best;
 
 private:
-  void add(ScheduleAttr schedule);
+  void add(function_ref<ScheduleAttr(const Problem &)> make);
 
-  const Problem &problem;
+  ArrayRef<Problem> problems;
   const TargetInfo &target;
+  double bestTime = std::numeric_limits<double>::infinity();
 };
+
 } // namespace
 
-void Search::add(ScheduleAttr schedule) {
-  if (estimateRegisters(schedule, problem.record) >
-      splitRegisters(schedule, target).consumers)
-    return;
-  schedule = fillStages(schedule, problem.record, problem.depth, target);
-  if (!schedule)
-    return;
-  if (double time = estimateTime(problem, schedule, target); time < bestTime) {
-    best = schedule;
+void Search::add(function_ref<ScheduleAttr(const Problem &)> make) {
+  SmallVector<ScheduleAttr> schedules;
+  for (const Problem &problem : problems) {
+    ScheduleAttr schedule = make(problem);
+    if (!suits(schedule, problem) ||
+        estimateRegisters(schedule, problem.record) >
+            splitRegisters(schedule, target).consumers)
+      return;
+    schedules.push_back(fillStages(schedule, problem, target));
+    if (!schedules.back())
+      return;
+  }
+  if (double time = estimateTime(problems, schedules, target);
+      time < bestTime) {
+    best = schedules;
     bestTime = time;
   }
 }
 
 void Search::addAll(Family family, unsigned rows, Scaling scaling,
-                    unsigned occupancy) {
+                    unsigned occupancy, bool prologue) {
   unsigned unit = family == Family::Stream ? 1 : kWarpgroupWarps;
-  unsigned band = problem.rows > rows ? 4 : 1;
+  unsigned band = problems.front().rows > rows ? 4 : 1;
   unsigned maxRecords =
       family == Family::Stream && (rows == 1 || occupancy == 1) ? 4 : 2;
   // Larger clusters do not spread evenly over SMs that have two places.
   unsigned maxSplit = occupancy > 1 ? 2 : 8;
-  int64_t chunks = llvm::divideCeilSigned(problem.depth, RecordAttr::kDepth);
+  int64_t chunks = std::numeric_limits<int64_t>::max();
+  for (const Problem &problem : problems)
+    chunks = std::min(chunks, countBlocks(problem.depth, RecordAttr::kDepth));
+
   for (unsigned split : {1, 2, 3, 4, 6, 8}) {
     if (split > (target.hasClusters ? maxSplit : 1))
       break;
-    unsigned blocks = split <= 2 ? target.multiprocessors / split * split : 0;
     for (unsigned records = 1; records <= maxRecords; ++records)
       for (unsigned warpsN = unit; warpsN <= kMaxWarps; warpsN += unit)
         for (unsigned warpsK = 1;
              warpsN * warpsK <= kMaxWarps && int64_t{warpsK} * split <= chunks;
              ++warpsK)
-          add(ScheduleAttr::get(problem.record.getContext(), family, rows,
-                                records, warpsN, warpsK, split, scaling,
-                                occupancy, blocks, band, 0, 0, false));
+          add([&](const Problem &problem) {
+            unsigned blocks =
+                split <= 2
+                    ? countMultiprocessors(problem, target) / split * split
+                    : 0;
+            return ScheduleAttr::get(problem.record.getContext(), family, rows,
+                                     records, warpsN, warpsK, split, scaling,
+                                     occupancy, blocks, band, 0, 0,
+                                     prologue && problem.front);
+          });
   }
 }
 
-/// `problem` has a static row count.
-static ScheduleAttr choose(const Problem &problem, const TargetInfo &target) {
-  Search search(problem, target);
-  if (problem.rows <= kMaxStreamRows) {
-    auto rows = static_cast<unsigned>(
-        problem.rows <= 1 ? 1 : llvm::alignTo(problem.rows, 8));
-    for (Scaling scaling : {Scaling::Sum, Scaling::Fragment})
-      search.addAll(Family::Stream, rows, scaling,
-                    target.hasDependentLaunch ? 2 : 1);
+/// The problems have a static row count.
+static SmallVector<ScheduleAttr> choose(ArrayRef<Problem> problems,
+                                        const TargetInfo &target) {
+  Search search(problems, target);
+  int64_t count = problems.front().rows;
+  if (count > kMaxStreamRows) {
+    for (unsigned rows : kTileRows) {
+      search.addAll(target.hasWarpgroupMma ? Family::Tile : Family::Stream,
+                    rows, Scaling::Fragment, /*occupancy=*/1);
+      if (rows >= count)
+        break;
+    }
     return search.best;
   }
-  for (unsigned rows : kTileRows) {
-    search.addAll(target.hasWarpgroupMma ? Family::Tile : Family::Stream, rows,
-                  Scaling::Fragment, /*occupancy=*/1);
-    if (rows >= problem.rows)
-      break;
-  }
+
+  auto rows = static_cast<unsigned>(count <= 1 ? 1 : llvm::alignTo(count, 8));
+  bool isLight = llvm::all_of(problems, [&](const Problem &problem) {
+    return !problem.front ||
+           problem.front->instructions * rows <= kMaxPrologueInstructions;
+  });
+  for (bool prologue : {isLight, false})
+    for (unsigned occupancy = target.hasDependentLaunch ? 2 : 1;
+         occupancy > 0 && search.best.empty(); --occupancy)
+      for (Scaling scaling : {Scaling::Sum, Scaling::Fragment})
+        search.addAll(Family::Stream, rows, scaling, occupancy, prologue);
   return search.best;
 }
 
-SmallVector<RowRange> quant_opt::chooseSchedules(const Problem &problem,
+/// Deals the SMs in pairs, by the size of the weights.
+static void shareOut(MutableArrayRef<Problem> problems,
+                     const TargetInfo &target) {
+  SmallVector<int64_t> pairs(problems.size(), 1);
+  auto numbers = llvm::to_vector(llvm::seq(problems.size()));
+  auto getLoad = [&](size_t i) {
+    return static_cast<double>(problems[i].getWeightBytes()) /
+           static_cast<double>(pairs[i]);
+  };
+  for (size_t dealt = problems.size(); dealt < target.multiprocessors / 2;
+       ++dealt)
+    ++pairs[*llvm::max_element(
+        numbers, [&](size_t i, size_t j) { return getLoad(i) < getLoad(j); })];
+  for (auto [problem, own] : llvm::zip(problems, pairs))
+    problem.share = problems.size() == 1 ? 1
+                                         : 2.0 * static_cast<double>(own) /
+                                               target.multiprocessors;
+}
+
+SmallVector<RowRange> quant_opt::chooseSchedules(ArrayRef<Problem> launch,
                                                  const TargetInfo &target) {
   constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
-  if (!ShapedType::isDynamic(problem.rows))
-    return {{kNoLimit, choose(problem, target)}};
+  SmallVector<Problem> problems(launch);
+  Problem &first = problems.front();
+  if (!first.input) {
+    auto panels = ScheduleAttr::get(
+        first.record.getContext(), Family::Panel, RecordAttr::kPanelLines, 2, 4,
+        1, 1, Scaling::Fragment, 1, 0, /*band=*/4, 0, 0, false);
+    return {{kNoLimit, {fillStages(panels, first, target)}}};
+  }
+  shareOut(problems, target);
+  if (!ShapedType::isDynamic(first.rows))
+    return {{kNoLimit, choose(problems, target)}};
 
   SmallVector<RowRange> ranges;
-  Problem bounded = problem;
   for (int64_t limit : llvm::reverse(kRowLimits)) {
-    bounded.rows = limit;
-    ScheduleAttr schedule = choose(bounded, target);
+    for (Problem &problem : problems)
+      problem.rows = limit;
+    SmallVector<ScheduleAttr> schedules = choose(problems, target);
     if (ranges.empty())
-      ranges.push_back({kNoLimit, schedule});
+      ranges.push_back({kNoLimit, schedules});
     else if (limit <= kMaxStreamRows ||
-             estimateTime(bounded, schedule, target) <
+             ::estimateTime(problems, schedules, target) <
                  (1 - kWorthAKernel) *
-                     estimateTime(bounded, ranges.back().schedule, target))
-      ranges.push_back({limit, schedule});
+                     ::estimateTime(problems, ranges.back().schedules, target))
+      ranges.push_back({limit, schedules});
   }
   std::reverse(ranges.begin(), ranges.end());
   return ranges;

@@ -22,12 +22,12 @@ static constexpr TargetInfo ampere(StringLiteral chip, unsigned multiprocessors,
           .flopsPerMicrosecond = teraflops * 1e6};
 }
 
-/// Adds what Hopper brought, and its successors kept.
+/// Adds what Hopper brought, and its successors kept, and the chip's own `mma`.
 static constexpr TargetInfo modern(TargetInfo target, StringLiteral ptx,
-                                   bool hasWarpgroupMma) {
+                                   bool TargetInfo::*mma) {
   target.ptx = ptx;
   target.hasBulkCopies = target.hasClusters = target.hasDependentLaunch = true;
-  target.hasWarpgroupMma = hasWarpgroupMma;
+  target.*mma = true;
   return target;
 }
 
@@ -37,9 +37,12 @@ static constexpr TargetInfo kTargets[] = {
     ampere("sm_80", 108, 164, 2.0, 312),
     ampere("sm_86", 82, 100, 0.94, 71),
     ampere("sm_89", 128, 100, 1.0, 165),
-    modern(ampere("sm_90a", 132, 228, 3.16, 720), "+ptx86", true),
-    modern(ampere("sm_100a", 148, 228, 8.0, 2250), "+ptx88", false),
-    modern(ampere("sm_120a", 170, 100, 1.8, 210), "+ptx88", false),
+    modern(ampere("sm_90a", 132, 228, 3.16, 720), "+ptx86",
+           &TargetInfo::hasWarpgroupMma),
+    modern(ampere("sm_100a", 148, 228, 8.0, 2250), "+ptx88",
+           &TargetInfo::hasTensorMemory),
+    modern(ampere("sm_120a", 170, 100, 1.8, 210), "+ptx88",
+           &TargetInfo::hasScaledMma),
 };
 
 unsigned TargetInfo::getRegistersPerThread(unsigned warps) const {

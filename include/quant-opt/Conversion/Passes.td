@@ -34,7 +34,8 @@ class LaunchPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
     "::mlir::affine::AffineDialect", "::mlir::arith::ArithDialect",
     "::mlir::gpu::GPUDialect", "::mlir::linalg::LinalgDialect",
     "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect",
-    "::mlir::vector::VectorDialect", "::quant_opt::kernel::QuantGPUDialect"];
+    "::mlir::ub::UBDialect", "::mlir::vector::VectorDialect",
+    "::quant_opt::kernel::QuantGPUDialect"];
 }
 
 def MapTilesToBlocksPass : LaunchPass<"quant-map-tiles-to-blocks"> {
@@ -50,15 +51,26 @@ def ConvertMatmulToQuantGPUPass : LaunchPass<"quant-matmul-to-quant-gpu"> {
   let summary = "Writes a tile's `fused_matmul` as a loop over K";
   let description = [{
     Each step is two `stage`s and a `contract`. A `reduce` follows, which holds
-    the epilogue and a masked store.
+    the epilogue and a masked store. With a prologue, the op in front moves into the
+    launch and fills shared memory, in place of the input's `stage`.
   }];
 }
 
-def ConvertLinalgToLaunchPass : LaunchPass<"quant-linalg-to-launch"> {
-  let summary = "Gives any linalg op on buffers a kernel";
+def ConvertGenericToLaunchPass : LaunchPass<"quant-generic-to-launch"> {
+  let summary = "Gives each `fused_generic` and each copy a kernel";
   let description = [{
-    The general path: one thread for each point of the parallel dimensions,
-    which loops over the reductions in order.
+    The general path. Without segments, a thread computes tiles of the result from
+    the inputs. With them, a team of threads takes each segment: it shares totals
+    through shuffles, and stages through shared memory. Neighbouring elements are
+    loaded and stored together, and nothing is loaded twice.
+  }];
+}
+
+def MergeLaunchesPass : LaunchPass<"quant-merge-launches"> {
+  let summary = "Joins neighbouring launches of one `quant_ext.launch`";
+  let description = [{
+    Their blocks, clusters and shared memory must be of one size. The grids are
+    laid end to end, and each block branches to its own body.
   }];
 }
 

@@ -109,6 +109,10 @@ struct Function {
   /// Which of them `run` takes; the prepared weights follow these.
   std::vector<uint32_t> callArguments;
   Plan run;
+
+  /// Empty, or a check and a fallback. If the check's results are not all 1 on
+  /// a device, the fallback runs there in this function's place.
+  std::vector<Function> guard = {};
 };
 
 struct Kernel {

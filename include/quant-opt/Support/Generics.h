@@ -37,6 +37,11 @@ accumulate(mlir::ImplicitLocOpBuilder &b, mlir::Value init, mlir::Value start,
 mlir::Value getEmpty(mlir::ImplicitLocOpBuilder &b, mlir::RankedTensorType type,
                      mlir::Value like = nullptr, int64_t divisor = 1);
 
+/// The dynamic sizes of `tensor`, taken from where they first appear. That
+/// keeps no op alive for its shape alone.
+llvm::SmallVector<mlir::Value> getDynamicSizes(mlir::ImplicitLocOpBuilder &b,
+                                               mlir::Value tensor);
+
 mlir::Value getElement(mlir::ImplicitLocOpBuilder &b, mlir::Value tensor,
                        llvm::ArrayRef<Int> at);
 

@@ -3,13 +3,16 @@
 #ifndef QUANT_OPT_TARGET_RESOURCES_H
 #define QUANT_OPT_TARGET_RESOURCES_H
 
-#include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+#include "quant-opt/Target/Problem.h"
 #include "quant-opt/Target/TargetInfo.h"
 
 namespace quant_opt {
 
 /// One warp copies weights and one copies the input.
 inline constexpr unsigned kProducerWarps = 2;
+/// Tensor memory has room for the scales of this many steps.
+inline constexpr int64_t kMaxPanelStages = 8;
+
 inline constexpr int64_t kBarrierBytes = 8;
 inline constexpr int64_t kMailboxSlotBytes = 16;
 
@@ -43,10 +46,14 @@ RegisterSplit splitRegisters(ext::ScheduleAttr schedule,
 /// The fewest registers with which a consumer does not spill, estimated.
 unsigned estimateRegisters(ext::ScheduleAttr schedule, ext::RecordAttr record);
 
+/// Whether a prologue has a front and covers all rows, and a diagonal's tile
+/// lies within one of its blocks.
+bool suits(ext::ScheduleAttr schedule, const Problem &problem);
+
 /// `schedule`, with as many stages as fit where it leaves them open. Null if
 /// not even two do.
-ext::ScheduleAttr fillStages(ext::ScheduleAttr schedule, ext::RecordAttr record,
-                             int64_t depth, const TargetInfo &target);
+ext::ScheduleAttr fillStages(ext::ScheduleAttr schedule, const Problem &problem,
+                             const TargetInfo &target);
 
 } // namespace quant_opt
 

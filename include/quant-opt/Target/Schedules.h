@@ -7,15 +7,22 @@
 
 namespace quant_opt {
 
-/// A schedule, for the row counts above the previous range's and up to
-/// `maxRows`. The last range has no limit.
+/// A schedule for each matmul, for the row counts above the previous range's
+/// and up to `maxRows`. The last range has no limit.
 struct RowRange {
   int64_t maxRows;
-  ext::ScheduleAttr schedule;
+  llvm::SmallVector<ext::ScheduleAttr> schedules;
+
+  bool hasPrologue() const {
+    return llvm::any_of(schedules, [](ext::ScheduleAttr schedule) {
+      return schedule.getPrologue();
+    });
+  }
 };
 
-/// Complete schedules for all the row counts that `problem` can have.
-llvm::SmallVector<RowRange> chooseSchedules(const Problem &problem,
+/// Complete schedules for all the row counts that the matmuls of one `launch`
+/// can have. They differ only in their blocks, stages and prologue.
+llvm::SmallVector<RowRange> chooseSchedules(llvm::ArrayRef<Problem> launch,
                                             const TargetInfo &target);
 
 } // namespace quant_opt

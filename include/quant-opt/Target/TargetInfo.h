@@ -21,6 +21,9 @@ struct TargetInfo {
   /// A kernel can start before its predecessor in the stream has ended.
   bool hasDependentLaunch;
   bool hasWarpgroupMma;
+  /// Either multiplies FP4 with block scales: in warps, or in tensor memory.
+  bool hasScaledMma = false;
+  bool hasTensorMemory = false;
   /// Per SM. The driver keeps `reservedSharedBytes` for each block on it.
   int64_t sharedBytes;
   int64_t reservedSharedBytes;

@@ -19,7 +19,9 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "quant-opt/Support/Real.h"
 #include "quant-opt/Target/Resources.h"
+#include <numbers>
 
 namespace quant_opt {
 #define GEN_PASS_DEF_CONVERTKERNELTOLLVMPASS
@@ -36,7 +38,21 @@ static bool isNative(Operation *op) {
              math::RsqrtOp, math::SqrtOp, math::TruncOp>(op);
 }
 
+/// Where an approximation is allowed, it is one multiplication and one
+/// instruction.
+static void useNativeExp(math::ExpOp op) {
+  if (!op.getType().isF32() ||
+      !arith::bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value exponent = Real(b, op.getOperand()) * std::numbers::log2e;
+  IRRewriter(b).replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
+      op, op.getType(), b.getStringAttr("llvm.nvvm.ex2.approx.ftz.f32"),
+      exponent);
+}
+
 static LogicalResult expandMath(gpu::GPUModuleOp module) {
+  module.walk(useNativeExp);
   SmallVector<Operation *> ops;
   module.walk([&](Operation *op) {
     if (isa_and_present<math::MathDialect>(op->getDialect()) && !isNative(op))

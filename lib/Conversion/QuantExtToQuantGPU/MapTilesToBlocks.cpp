@@ -32,7 +32,7 @@ static void makeContiguous(ImplicitLocOpBuilder &b, scf::ForallOp forall,
   Value copy =
       memref::AllocOp::create(b, memref::getMixedSizes(b, b.getLoc(), input),
                               input.getType().getElementType());
-  linalg::CopyOp::create(b, ValueRange{input}, copy);
+  memref::CopyOp::create(b, input, copy);
   Value tile = copy;
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(matmul);
@@ -75,7 +75,8 @@ static Attribute describe(scf::ForallOp forall, FusedMatmulOp matmul) {
   MemRefType records = getSlice(matmul.getRecords(), forall).whole.getType();
   return DenseI64ArrayAttr::get(
       matmul.getContext(),
-      {matmul.getDepth(), output.getDimSize(1), records.getNumElements() * 4,
+      {matmul.getDepth(), output.getDimSize(1) * matmul.getSums(),
+       records.getNumElements() * 4,
        output.isDynamicDim(0) ? -1 : output.getDimSize(0)});
 }
 
@@ -84,7 +85,7 @@ static LogicalResult mapToBlocks(scf::ForallOp forall, FusedMatmulOp matmul) {
   if (!schedule || forall.getNumResults() != 0 ||
       !forall.getStaticLowerBound().equals({0, 0}) ||
       !forall.getStaticStep().equals(
-          {schedule.getRows(), schedule.getTileColumns()}))
+          {schedule.getRows(), matmul.getTileWidth()}))
     return matmul.emitOpError("expected buffers, tiled as its schedule says");
 
   ImplicitLocOpBuilder b(matmul.getLoc(), forall);
@@ -117,6 +118,8 @@ static LogicalResult mapToBlocks(scf::ForallOp forall, FusedMatmulOp matmul) {
          launch.getNumConfigRegionAttributes())
     launch.getBody().addArgument(b.getIndexType(), b.getLoc());
   launch->setAttr(QuantGPUDialect::kScheduleAttr, schedule);
+  if (Attribute number = matmul->getAttr(QuantExtDialect::kLaunchAttr))
+    launch->setAttr(QuantExtDialect::kLaunchAttr, number);
   launch->setAttr(QuantGPUDialect::kProblemAttr, describe(forall, matmul));
 
   b.setInsertionPointToStart(&launch.getBody().front());

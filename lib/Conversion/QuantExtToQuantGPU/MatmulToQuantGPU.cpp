@@ -2,6 +2,8 @@
 
 #include "quant-opt/Conversion/Passes.h"
 
+#include "../GenericToGPU/Evaluator.h"
+#include "Prologue.h"
 #include "Slice.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -10,7 +12,9 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Support/Emit.h"
+#include "quant-opt/Support/Real.h"
 #include "quant-opt/Target/CodeField.h"
+#include <numeric>
 
 namespace quant_opt {
 #define GEN_PASS_DEF_CONVERTMATMULTOQUANTGPUPASS
@@ -43,32 +47,83 @@ static bool isPrepared(Value buffer) {
 static Value emitSteps(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
                        const Slice &input, const Slice &records) {
   ScheduleAttr schedule = matmul.getScheduleAttr();
-  int64_t steps =
-      llvm::divideCeilSigned(matmul.getDepth(), schedule.getStepDepth());
-  Int rank = getRank(b, schedule);
-  Int row = getOffset(b, input, 0), record = getOffset(b, records, 1);
-  auto loop = scf::ForOp::create(b, rank * steps / schedule.getSplit(),
-                                 (rank + 1) * steps / schedule.getSplit(),
-                                 Int::i32(b, 1),
+  int64_t steps = countBlocks(matmul.getDepth(), schedule.getStepDepth());
+  auto getFirstStep = [&](int64_t ahead) {
+    return (getRank(b, schedule) + ahead) * steps / schedule.getSplit();
+  };
+  // One prologue serves all of a block's tiles.
+  Value computed;
+  if (schedule.getPrologue()) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(
+        &matmul->getParentOfType<gpu::LaunchOp>().getBody().front());
+    computed =
+        emitPrologue(b, findFront(input.whole), schedule, getFirstStep(0),
+                     schedule.getSteps(matmul.getDepth()));
+  }
+
+  Int first = getFirstStep(0), end = getFirstStep(1);
+  auto loop = scf::ForOp::create(b, first, end, Int::i32(b, 1),
                                  floatConstant(b, getSumsType(schedule), 0));
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(loop.getBody());
   Int step(b, loop.getInductionVar());
+  auto stageRecords = [&](const Slice &source, bool readOnce, unsigned stages) {
+    return StageOp::create(
+        b, getRecordTileType(schedule, matmul.getRecord()), source.whole,
+        ValueRange{step * schedule.getWarpsK(), getOffset(b, source, 1),
+                   Int::i32(b, 0)},
+        /*zero_fill=*/false, isPrepared(source.whole), readOnce, stages);
+  };
   // A band says that several row tiles will want the same weights.
-  Value weights = StageOp::create(
-      b, getRecordTileType(schedule, matmul.getRecord()), records.whole,
-      ValueRange{step * schedule.getWarpsK(), record, Int::i32(b, 0)},
-      /*zero_fill=*/false, isPrepared(records.whole),
-      /*read_once=*/schedule.getBand() == 1, schedule.getWeightStages());
-  Value tile = StageOp::create(
-      b, getInputTileType(schedule, input.whole.getType().getElementType()),
-      input.whole, ValueRange{row, step * schedule.getStepDepth()},
-      /*zero_fill=*/true, /*invariant=*/false, /*read_once=*/false,
-      schedule.getInputStages());
+  Value weights = stageRecords(records, schedule.getBand() == 1,
+                               schedule.getWeightStages());
+  Type element = input.whole.getType().getElementType();
+  Value tile;
+  if (matmul.hasPanels())
+    tile = stageRecords(input, /*readOnce=*/false, schedule.getInputStages());
+  else if (computed)
+    tile = ViewTileOp::create(b, getInputTileType(schedule, element), computed,
+                              step - Value(first));
+  else
+    tile = StageOp::create(
+        b, getInputTileType(schedule, element), input.whole,
+        ValueRange{getOffset(b, input, 0), step * schedule.getStepDepth() +
+                                               Value(getOffset(b, input, 1))},
+        /*zero_fill=*/true, /*invariant=*/false, /*read_once=*/false,
+        schedule.getInputStages());
   Value sums = ContractOp::create(b, tile, weights, loop.getRegionIterArg(0),
                                   matmul.getRecord(), schedule);
   scf::YieldOp::create(b, sums);
   return loop.getResult(0);
+}
+
+static Value loadExtra(ImplicitLocOpBuilder &b, const Extra &extra,
+                       SmallVector<Value> at) {
+  auto load = [&](ImplicitLocOpBuilder &b, size_t i) -> Value {
+    return memref::LoadOp::create(
+        b, extra.values[i], applyPermutationMap(extra.maps[i], ArrayRef(at)));
+  };
+  if (!extra.isProduct())
+    return load(b, 0);
+  // The loads of several terms are in flight together.
+  int64_t terms = std::gcd(extra.getLength(), 8);
+  at.emplace_back();
+  return scf::ForOp::create(b, Int::index(b, 0),
+                            Int::index(b, extra.getLength()),
+                            Int::index(b, terms), Value(Real::constant(b, 0)),
+                            [&](OpBuilder &builder, Location loc, Value first,
+                                ValueRange sofar) {
+                              ImplicitLocOpBuilder b(loc, builder);
+                              Real sum(b, sofar.front());
+                              for (int64_t i = 0; i < terms; ++i) {
+                                at.back() = Int(b, first) + i;
+                                Real left(b, load(b, 0));
+                                sum = left.fma(load(b, 1), sum);
+                              }
+                              scf::YieldOp::create(b, Value(sum));
+                            })
+      .getResult(0);
 }
 
 static void emitEpilogue(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
@@ -80,29 +135,30 @@ static void emitEpilogue(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
       SmallVector<Location>(3, b.getLoc()));
   Int rows = Int(b, b.createOrFold<memref::DimOp>(output, 0)).toI32();
   Int columns = Int(b, b.createOrFold<memref::DimOp>(output, 1)).toI32();
-  Int row(b, block->getArgument(0)), column(b, block->getArgument(1));
+  Int row(b, block->getArgument(0)),
+      column = Int(b, block->getArgument(1)) / matmul.getSums();
+  int64_t count = 2 / matmul.getSums();
 
   // Loads are clamped rather than masked, so rows can share them.
   SmallVector<Value> results;
-  for (int64_t e = 0; e < 2; ++e) {
-    SmallVector<Value> arguments = {b.createOrFold<arith::MulFOp>(
-        vector::ExtractOp::create(b, block->getArgument(2), e),
-        floatConstant(b, b.getF32Type(), 1 << getSumUnit(matmul.getRecord())))};
-    for (auto [extra, map] :
-         llvm::zip(matmul.getExtras(),
-                   matmul.getMaps().getAsValueRange<AffineMapAttr>())) {
-      SmallVector<Value> at = {row.min(rows - 1).toIndex(),
-                               (column + e).min(columns - 1).toIndex()};
-      arguments.push_back(memref::LoadOp::create(
-          b, extra, applyPermutationMap(map, ArrayRef(at))));
-    }
+  for (int64_t e = 0; e < count; ++e) {
+    SmallVector<Value> arguments;
+    for (int64_t i = 0; i < matmul.getSums(); ++i)
+      arguments.push_back(
+          Real(b, vector::ExtractOp::create(b, block->getArgument(2), e + i)) *
+          std::ldexp(1.0,
+                     matmul.hasPanels() ? 0 : getSumUnit(matmul.getRecord())));
+    for (const Extra &extra : matmul.getExtraArguments())
+      arguments.push_back(loadExtra(b, extra,
+                                    {row.min(rows - 1).toIndex(),
+                                     (column + e).min(columns - 1).toIndex()}));
     results.push_back(matmul.inlineEpilogue(b, arguments));
   }
 
-  bool isPaired =
-      whole.getLayout().isIdentity() && whole.getDimSize(1) % 2 == 0;
-  int64_t width = isPaired ? 2 : 1;
-  for (int64_t e = 0; e < 2; e += width)
+  bool isPaired = count == 2 && whole.getLayout().isIdentity() &&
+                  whole.getDimSize(1) % 2 == 0 &&
+                  whole.getElementTypeBitWidth() >= 8;
+  for (int64_t e = 0; e < count; e += isPaired ? 2 : 1)
     emitIf(b, (row < rows) & (column + e < columns), [&] {
       SmallVector<Value> at = {row.toIndex(), (column + e).toIndex()};
       if (!isPaired) {
@@ -124,8 +180,16 @@ static LogicalResult convert(FusedMatmulOp matmul) {
     return matmul.emitOpError(
         "expected buffers and a complete schedule, in a gpu.launch");
   Slice input = getSlice(matmul.getInput(), launch);
-  if (input.whole.getType().getShape().back() != matmul.getDepth())
-    return matmul.emitOpError("expected whole rows of the input");
+  if (!matmul.hasPanels() &&
+      input.whole.getType().getShape().back() != matmul.getDepth() &&
+      matmul.getDepth() % schedule.getStepDepth() != 0)
+    return matmul.emitOpError(
+        "expected whole rows of the input, or whole steps");
+  FusedGenericOp front =
+      schedule.getPrologue() ? findFront(input.whole) : nullptr;
+  if (schedule.getPrologue() && (!front || failed(checkEvaluable(front))))
+    return matmul.emitOpError(
+        "expected a fused_generic that writes the input, for the prologue");
 
   ImplicitLocOpBuilder b(matmul.getLoc(), matmul);
   Value sums =
@@ -141,10 +205,23 @@ struct ConvertMatmulToQuantGPU
     : quant_opt::impl::ConvertMatmulToQuantGPUPassBase<
           ConvertMatmulToQuantGPU> {
   void runOnOperation() override {
+    SetVector<Operation *> fronts;
+    getOperation().walk([&](FusedMatmulOp matmul) {
+      if (auto launch = matmul->getParentOfType<gpu::LaunchOp>();
+          launch && getSchedule(launch) && getSchedule(launch).getPrologue())
+        fronts.insert(findFront(getSlice(matmul.getInput(), launch).whole));
+    });
     getOperation().walk([&](FusedMatmulOp matmul) {
       if (failed(convert(matmul)))
         signalPassFailure();
     });
+    // Only the number of rows is still asked of a front's result.
+    for (Operation *front : fronts)
+      if (front &&
+          llvm::none_of(
+              cast<FusedGenericOp>(front).getInits().front().getUsers(),
+              llvm::IsaPred<StageOp>))
+        IRRewriter(front).eraseOp(front);
   }
 };
 } // namespace

@@ -33,13 +33,14 @@ static Runs getRuns(Emitter &b, RingPutOp op, Value data) {
   ArrayRef<int64_t> source = op.getSource().getType().getShape();
   int64_t recordBytes = tile[2] * 4;
   Int firstChunk(b, op.getOffsets()[0]), firstRecord(b, op.getOffsets()[1]);
-  Runs runs = {
-      {}, (Int::i32(b, source[1]) - firstRecord).min(tile[1]) * recordBytes};
+  Int records =
+      Int(b, b.createOrFold<memref::DimOp>(op.getSource(), 1)).toI32();
+  Runs runs = {{}, (records - firstRecord).min(tile[1]) * recordBytes};
   Type i64 = b.getI64Type();
   Value base = getSourceAddress(b, op);
   for (int64_t i = 0; i < tile[0]; ++i) {
     Int chunk = (firstChunk + i).min(source[0] - 1);
-    Int record = chunk.to(i64) * source[1] + firstRecord.to(i64);
+    Int record = chunk.to(i64) * records.to(i64) + firstRecord.to(i64);
     Value to = advance(b, data, Int::i32(b, i * tile[1] * recordBytes));
     runs.toAndFrom.emplace_back(to, advance(b, base, record * recordBytes));
   }
@@ -133,10 +134,9 @@ static void copyMatrixByLanes(Emitter &b, RingPutOp op, Value data) {
     Int piece = offset % TileType::kLineBytes / kPieceBytes;
     Int source = (firstRow + row).min(allRows - 1).to(i64) * depth;
     for (int64_t panel = 0; panel < tile.getShape()[1] / width; ++panel) {
-      Int line = row + panel * rows, k = firstK + panel * width;
+      Int k = firstK + panel * width;
       Int inside = (firstRow + row < allRows) & (k < depth);
-      Int to = line * TileType::kLineBytes +
-               (tile.getSwizzled() ? piece ^ line % 8 : piece) * kPieceBytes;
+      Int to = getTileByte(tile, row, Int::i32(b, panel * width), piece);
       Int from =
           (source + k.min(depth - width).to(i64)) * tile.getElementBytes() +
           (piece * kPieceBytes).to(i64);

@@ -2,7 +2,6 @@
 
 #include "Patterns.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "quant-opt/Target/CodeField.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -20,41 +19,6 @@ static Value asWord(ImplicitLocOpBuilder &b, Value pair) {
   return LLVM::BitcastOp::create(b, b.getI32Type(), pair);
 }
 
-/// The items of `vector` along its first `rank` axes, in order.
-static SmallVector<Value> takeApart(ImplicitLocOpBuilder &b, Value vector,
-                                    int64_t rank) {
-  if (rank == 0)
-    return {vector};
-  SmallVector<Value> items;
-  for (int64_t i = 0; i < cast<VectorType>(vector.getType()).getDimSize(0); ++i)
-    items.append(
-        takeApart(b, vector::ExtractOp::create(b, vector, i), rank - 1));
-  return items;
-}
-
-/// The reverse of `takeApart`.
-static Value putTogether(ImplicitLocOpBuilder &b, VectorType type,
-                         ArrayRef<Value> items) {
-  auto item = dyn_cast<VectorType>(items.front().getType());
-  ArrayRef<int64_t> shape =
-      type.getShape().drop_back(item ? item.getRank() : 0);
-  Value vector = floatConstant(b, type, 0);
-  for (auto [i, value] : llvm::enumerate(items))
-    vector = vector::InsertOp::create(
-        b, value, vector,
-        delinearize(static_cast<int64_t>(i), computeStrides(shape)));
-  return vector;
-}
-
-static SmallVector<Value> getMembers(ImplicitLocOpBuilder &b, Value aggregate) {
-  SmallVector<Value> members;
-  size_t count =
-      cast<LLVM::LLVMStructType>(aggregate.getType()).getBody().size();
-  for (int64_t i : llvm::seq<int64_t>(count))
-    members.push_back(LLVM::ExtractValueOp::create(b, aggregate, i));
-  return members;
-}
-
 static Replacement lowerLoadRecord(Emitter &b, LoadRecordOp op,
                                    LoadRecordOp::Adaptor operands) {
   ArrayRef<int64_t> shape = op.getTile().getType().getShape();
@@ -70,15 +34,11 @@ static Replacement lowerLoadRecord(Emitter &b, LoadRecordOp op,
 static Replacement lowerLoadFragments(Emitter &b, LoadFragmentsOp op,
                                       LoadFragmentsOp::Adaptor operands) {
   TileType tile = op.getTile().getType();
-  int64_t rows = tile.getShape()[0], width = tile.getPanelWidth();
-  Int lane = getLane(b), k(b, op.getK());
-  Int line = k / width * rows + (lane % 8).min(rows - 1);
-  Int piece = k % width / 8 + lane / 8;
-  if (tile.getSwizzled())
-    piece = piece ^ line % 8;
+  Int lane = getLane(b);
+  Int byte = getTileByte(tile, (lane % 8).min(tile.getShape()[0] - 1),
+                         Int(b, op.getK()), lane / 8);
   Value address = advance(b, operands.getTile(),
-                          line * TileType::kLineBytes + piece * 16 +
-                              int64_t{op.getRow()} * TileType::kLineBytes);
+                          byte + int64_t{op.getRow()} * TileType::kLineBytes);
   Value loaded = NVVM::LdMatrixOp::create(
       b,
       LLVM::LLVMStructType::getLiteral(b.getContext(),
@@ -157,14 +117,6 @@ static Replacement lowerMma(Emitter &b, MmaOp op, MmaOp::Adaptor) {
   return {putTogether(b, op.getType(), getMembers(b, sums))};
 }
 
-/// Keeps what computes `value` above this point, and what reads it below.
-/// Otherwise LLVM moves register arithmetic across `wgmma`'s fences and waits.
-static Value pin(ImplicitLocOpBuilder &b, Value value) {
-  return emitAssembly(b, value.getType(), "",
-                      value.getType().isF32() ? "=f,0" : "=r,0", value,
-                      /*hasSideEffects=*/true);
-}
-
 static Replacement lowerPin(Emitter &b, PinOp op, PinOp::Adaptor) {
   return {pin(b, op.getValue())};
 }
@@ -203,8 +155,7 @@ static SmallVector<Value> emitWgmma(ImplicitLocOpBuilder &b, Type element,
 static Value describe(ImplicitLocOpBuilder &b, Value address) {
   constexpr int64_t kLayout = int64_t{1} << 62 | 8 * TileType::kLineBytes / 16
                                                      << 32;
-  Int start(b, LLVM::PtrToIntOp::create(b, b.getI32Type(), address));
-  return (start >> 4 & 0x3fff).to(b.getI64Type()) | kLayout;
+  return getMatrixAddress(b, address) | kLayout;
 }
 
 static Replacement lowerWarpgroupMma(Emitter &b, WarpgroupMmaOp op,

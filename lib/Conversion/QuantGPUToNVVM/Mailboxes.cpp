@@ -23,9 +23,7 @@ static Value getSlot(ImplicitLocOpBuilder &b, Value data, Value slot) {
 
 /// Barrier 0 is the whole block's.
 static void synchronizeUsers(ImplicitLocOpBuilder &b, MailboxCreateOp mailbox) {
-  NVVM::BarrierOp::create(b, TypeRange(), Int::i32(b, 1),
-                          Int::i32(b, int64_t{mailbox.getWarps()} * kWarpSize),
-                          nullptr, nullptr);
+  synchronizeWarps(b, 1, mailbox.getWarps());
 }
 
 /// Blocks announce their barrier here and hear of the others' when they open,

@@ -3,6 +3,8 @@
 #include "Patterns.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "quant-opt/Support/Emit.h"
 
 using namespace mlir;
 using namespace quant_opt;
@@ -10,7 +12,7 @@ using namespace quant_opt::kernel;
 
 Converter::Converter(const TargetInfo &target) : target(target) {
   addConversion([](Type type) {
-    return isa<TileType, RingType, MailboxType>(type)
+    return isa<TileType, RingType, MailboxType, TensorMemoryType>(type)
                ? getPointerType(type.getContext(),
                                 NVVM::NVVMMemorySpace::Shared)
                : type;
@@ -26,12 +28,16 @@ Value kernel::advance(ImplicitLocOpBuilder &b, Value pointer, Value bytes) {
                              bytes, LLVM::GEPNoWrapFlags::inbounds);
 }
 
-Value kernel::getShared(ImplicitLocOpBuilder &b, int64_t offset) {
+Value kernel::getSharedBuffer(ImplicitLocOpBuilder &b) {
   auto space = b.getAttr<gpu::AddressSpaceAttr>(gpu::AddressSpace::Workgroup);
-  Value buffer = gpu::DynamicSharedMemoryOp::create(
+  return gpu::DynamicSharedMemoryOp::create(
       b, MemRefType::get(ShapedType::kDynamic, b.getI8Type(),
                          MemRefLayoutAttrInterface(), space));
-  Int address(b, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer));
+}
+
+Value kernel::getShared(ImplicitLocOpBuilder &b, int64_t offset) {
+  Int address(
+      b, memref::ExtractAlignedPointerAsIndexOp::create(b, getSharedBuffer(b)));
   Value base = LLVM::IntToPtrOp::create(
       b, getPointerType(b.getContext(), NVVM::NVVMMemorySpace::Shared),
       Value(address.to(b.getI64Type())));
@@ -87,4 +93,57 @@ void kernel::awaitPhase(Emitter &b, Value barrier, Value parity) {
 void kernel::expectBytes(ImplicitLocOpBuilder &b, Value barrier, Value bytes) {
   NVVM::MBarrierArriveExpectTxOp::create(b, TypeRange(),
                                          ValueRange{barrier, bytes});
+}
+
+SmallVector<Value> kernel::takeApart(ImplicitLocOpBuilder &b, Value vector,
+                                     int64_t rank) {
+  if (rank == 0)
+    return {vector};
+  SmallVector<Value> items;
+  for (int64_t i = 0; i < cast<VectorType>(vector.getType()).getDimSize(0); ++i)
+    items.append(
+        takeApart(b, vector::ExtractOp::create(b, vector, i), rank - 1));
+  return items;
+}
+
+Value kernel::putTogether(ImplicitLocOpBuilder &b, VectorType type,
+                          ArrayRef<Value> items) {
+  auto item = dyn_cast<VectorType>(items.front().getType());
+  ArrayRef<int64_t> shape =
+      type.getShape().drop_back(item ? item.getRank() : 0);
+  Value vector = floatConstant(b, type, 0);
+  for (auto [i, value] : llvm::enumerate(items))
+    vector = vector::InsertOp::create(
+        b, value, vector,
+        delinearize(static_cast<int64_t>(i), computeStrides(shape)));
+  return vector;
+}
+
+SmallVector<Value> kernel::getMembers(ImplicitLocOpBuilder &b,
+                                      Value aggregate) {
+  SmallVector<Value> members;
+  size_t count =
+      cast<LLVM::LLVMStructType>(aggregate.getType()).getBody().size();
+  for (int64_t i : llvm::seq<int64_t>(count))
+    members.push_back(LLVM::ExtractValueOp::create(b, aggregate, i));
+  return members;
+}
+
+Value kernel::pin(ImplicitLocOpBuilder &b, Value value) {
+  return emitAssembly(b, value.getType(), "",
+                      value.getType().isF32() ? "=f,0" : "=r,0", value,
+                      /*hasSideEffects=*/true);
+}
+
+Int kernel::getMatrixAddress(ImplicitLocOpBuilder &b, Value pointer) {
+  Int start(b, LLVM::PtrToIntOp::create(b, b.getI32Type(), pointer));
+  return (start >> 4 & 0x3fff).to(b.getI64Type());
+}
+
+void kernel::synchronizeWarps(ImplicitLocOpBuilder &b, unsigned number,
+                              unsigned warps) {
+  Value id = Int::i32(b, number);
+  NVVM::BarrierOp::create(b, TypeRange(), id,
+                          Int::i32(b, int64_t{warps} * kWarpSize), nullptr,
+                          nullptr);
 }

@@ -18,6 +18,8 @@ public:
   const TargetInfo &target;
 };
 
+void populateBlockScaledPatterns(const Converter &converter,
+                                 mlir::RewritePatternSet &patterns);
 void populateFragmentPatterns(const Converter &converter,
                               mlir::RewritePatternSet &patterns);
 void populateRingPatterns(const Converter &converter,
@@ -76,6 +78,9 @@ mlir::Type getPointerType(mlir::MLIRContext *context,
 mlir::Value advance(mlir::ImplicitLocOpBuilder &b, mlir::Value pointer,
                     mlir::Value bytes);
 
+/// All of the block's shared memory.
+mlir::Value getSharedBuffer(mlir::ImplicitLocOpBuilder &b);
+
 /// The address `offset` bytes into the block's shared memory.
 mlir::Value getShared(mlir::ImplicitLocOpBuilder &b, int64_t offset);
 
@@ -83,6 +88,27 @@ mlir::Value getShared(mlir::ImplicitLocOpBuilder &b, int64_t offset);
 mlir::Value emitAssembly(mlir::ImplicitLocOpBuilder &b, mlir::TypeRange results,
                          llvm::StringRef text, llvm::StringRef constraints,
                          mlir::ValueRange operands, bool hasSideEffects);
+
+/// The items of `vector` along its first `rank` axes, in order, and the
+/// reverse.
+llvm::SmallVector<mlir::Value> takeApart(mlir::ImplicitLocOpBuilder &b,
+                                         mlir::Value vector, int64_t rank);
+mlir::Value putTogether(mlir::ImplicitLocOpBuilder &b, mlir::VectorType type,
+                        llvm::ArrayRef<mlir::Value> items);
+
+llvm::SmallVector<mlir::Value> getMembers(mlir::ImplicitLocOpBuilder &b,
+                                          mlir::Value aggregate);
+
+/// Keeps what computes `value` above this point, and what reads it below.
+/// Otherwise LLVM moves register arithmetic across fences and waits.
+mlir::Value pin(mlir::ImplicitLocOpBuilder &b, mlir::Value value);
+
+/// `pointer`, as the low field of a matrix descriptor.
+Int getMatrixAddress(mlir::ImplicitLocOpBuilder &b, mlir::Value pointer);
+
+/// Waits at barrier `number` for the block's first `warps` warps.
+void synchronizeWarps(mlir::ImplicitLocOpBuilder &b, unsigned number,
+                      unsigned warps);
 
 /// True in one lane of the warp.
 mlir::Value elect(Emitter &b);

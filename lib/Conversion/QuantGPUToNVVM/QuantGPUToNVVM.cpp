@@ -28,18 +28,23 @@ static LogicalResult checkLowerable(Operation *op, const TargetInfo &target) {
   if ((isa<WarpgroupMmaOp, MmaWaitOp>(op) && !target.hasWarpgroupMma) ||
       (isa<StartSuccessorOp, AwaitPredecessorOp>(op) &&
        !target.hasDependentLaunch) ||
+      (isa<ScaledMmaOp>(op) && !target.hasScaledMma) ||
+      (isa<TensorMemoryCreateOp>(op) && !target.hasTensorMemory) ||
       (mailbox && mailbox.getCluster() > 1 && !target.hasClusters))
     return op->emitOpError("is not available on ") << target.chip;
   if (auto put = dyn_cast<RingPutOp>(op);
       put &&
       launch->isAncestor(put.getSource().getParentBlock()->getParentOp()))
     return op->emitOpError("expected a source from outside the launch");
-  if (isa<RingCreateOp, MailboxCreateOp>(op) &&
-      !(op->hasAttr("offset") && op->hasAttr("barriers")))
+  if ((isa<RingCreateOp, MailboxCreateOp, ScratchOp>(op) &&
+       !op->hasAttr("offset")) ||
+      (isa<RingCreateOp, MailboxCreateOp, TensorMemoryCreateOp>(op) &&
+       !op->hasAttr("barriers")))
     return op->emitOpError("expected planned shared memory");
   for (Value operand : op->getOperands())
-    if (isa<RingType, MailboxType>(operand.getType()) &&
-        !isa_and_present<RingCreateOp, MailboxCreateOp>(
+    if ((isa<RingType, MailboxType>(operand.getType()) ||
+         (isa<ViewTileOp>(op) && isa<MemRefType>(operand.getType()))) &&
+        !isa_and_present<RingCreateOp, MailboxCreateOp, ScratchOp>(
             operand.getDefiningOp()))
       return op->emitOpError("expected an operand straight from its creator");
   return success();
@@ -78,6 +83,7 @@ struct ConvertQuantGPUToNVVM
     MLIRContext *context = &getContext();
     Converter converter(*info);
     RewritePatternSet patterns(context);
+    populateBlockScaledPatterns(converter, patterns);
     populateFragmentPatterns(converter, patterns);
     populateMailboxPatterns(converter, patterns);
     populateRingPatterns(converter, patterns);

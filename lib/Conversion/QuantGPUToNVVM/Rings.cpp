@@ -72,6 +72,11 @@ static Replacement lowerRelease(Emitter &b, RingReleaseOp op,
   Int arrives(b, elect(b));
   if (Value condition = op.getCondition())
     arrives = arrives & condition;
+  if (op.getAfterMma()) {
+    emitIf(b, arrives,
+           [&] { NVVM::Tcgen05CommitOp::create(b, slot.empty, nullptr); });
+    return {};
+  }
   // NVVM's arrival has no predicate.
   emitAssembly(
       b, {}, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b,~{memory}",
@@ -80,8 +85,25 @@ static Replacement lowerRelease(Emitter &b, RingReleaseOp op,
   return {};
 }
 
+static Replacement lowerScratch(Emitter &b, ScratchOp op, ScratchOp::Adaptor) {
+  Value all = getSharedBuffer(b);
+  return {memref::ViewOp::create(b, op.getType(), all,
+                                 Int::index(b, op.getOffsetAttr().getInt()),
+                                 ValueRange())};
+}
+
+static Replacement lowerViewTile(Emitter &b, ViewTileOp op,
+                                 ViewTileOp::Adaptor) {
+  Value first = getShared(
+      b, op.getBytes().getDefiningOp<ScratchOp>().getOffsetAttr().getInt());
+  return {advance(
+      b, first,
+      Int(b, op.getNumber()) *
+          getSlotBytes(op.getType().getBytes(), op.getType().getSwizzled()))};
+}
+
 void kernel::populateRingPatterns(const Converter &converter,
                                   RewritePatternSet &patterns) {
   addLowerings(converter, patterns, lowerCreate, lowerPut, lowerGet,
-               lowerRelease);
+               lowerRelease, lowerScratch, lowerViewTile);
 }

@@ -17,6 +17,14 @@ static Replacement lowerWarpId(Emitter &b, WarpIdOp, WarpIdOp::Adaptor) {
                                nullptr)};
 }
 
+static Replacement lowerBarrier(Emitter &b, BarrierOp op, BarrierOp::Adaptor) {
+  if (op.getWarps() == 0)
+    NVVM::SyncWarpOp::create(b, Int::i32(b, -1));
+  else
+    synchronizeWarps(b, op.getNumber(), op.getWarps());
+  return {};
+}
+
 static Replacement lowerStartSuccessor(Emitter &b, StartSuccessorOp,
                                        StartSuccessorOp::Adaptor) {
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
@@ -78,6 +86,6 @@ struct SpecializeLowering : OpConversionPattern<SpecializeOp> {
 void kernel::populateRolePatterns(const Converter &converter,
                                   RewritePatternSet &patterns) {
   patterns.add<SpecializeLowering>(converter, patterns.getContext());
-  addLowerings(converter, patterns, lowerWarpId, lowerStartSuccessor,
-               lowerAwaitPredecessor);
+  addLowerings(converter, patterns, lowerWarpId, lowerBarrier,
+               lowerStartSuccessor, lowerAwaitPredecessor);
 }

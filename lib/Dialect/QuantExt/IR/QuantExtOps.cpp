@@ -76,6 +76,16 @@ bool quant_opt::ext::isWeightArgument(BlockArgument argument) {
          !argument.use_empty() && feedsOnlyWeights(argument, seen);
 }
 
+bool quant_opt::ext::isPartOfAnother(Operation *function) {
+  auto name = FlatSymbolRefAttr::get(function);
+  return llvm::any_of(*function->getBlock(), [&](Operation &other) {
+    return llvm::is_contained({other.getAttr(QuantExtDialect::kInitializerAttr),
+                               other.getAttr(QuantExtDialect::kCheckAttr),
+                               other.getAttr(QuantExtDialect::kPortableAttr)},
+                              name);
+  });
+}
+
 LogicalResult quant_opt::ext::verifyShape(Operation *op, StringRef what,
                                           Value value,
                                           ArrayRef<int64_t> expected) {

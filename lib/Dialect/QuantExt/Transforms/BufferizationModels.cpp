@@ -11,12 +11,12 @@ using namespace mlir::bufferization;
 using namespace quant_opt::ext;
 
 namespace {
-struct FusedMatmulBufferization
-    : DstBufferizableOpInterfaceExternalModel<FusedMatmulBufferization,
-                                              FusedMatmulOp> {
+template <typename Op>
+struct FusedBufferization
+    : DstBufferizableOpInterfaceExternalModel<FusedBufferization<Op>, Op> {
   bool bufferizesToMemoryRead(Operation *op, OpOperand &operand,
                               const AnalysisState &) const {
-    return !cast<FusedMatmulOp>(op).isDpsInit(&operand);
+    return !cast<Op>(op).isDpsInit(&operand);
   }
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
@@ -24,13 +24,19 @@ struct FusedMatmulBufferization
                           BufferizationState &state) const {
     SmallVector<Value> buffers;
     for (Value operand : op->getOperands()) {
-      FailureOr<Value> buffer = getBuffer(rewriter, operand, options, state);
+      FailureOr<Value> buffer =
+          isa<TensorType>(operand.getType())
+              ? getBuffer(rewriter, operand, options, state)
+              : operand;
       if (failed(buffer))
         return failure();
       buffers.push_back(*buffer);
     }
-    mlir::clone(rewriter, op, TypeRange(), buffers);
-    replaceOpWithBufferizedValues(rewriter, op, buffers.back());
+    // The region moves, so that the driver still knows to pass over its ops.
+    Operation *copy = cloneWithoutRegions(rewriter, op, TypeRange(), buffers);
+    copy->getRegion(0).takeBody(op->getRegion(0));
+    replaceOpWithBufferizedValues(
+        rewriter, op, ValueRange(buffers).take_back(op->getNumResults()));
     return success();
   }
 };
@@ -38,6 +44,8 @@ struct FusedMatmulBufferization
 
 void quant_opt::ext::registerBufferizationModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, QuantExtDialect *) {
-    FusedMatmulOp::attachInterface<FusedMatmulBufferization>(*context);
+    FusedGenericOp::attachInterface<FusedBufferization<FusedGenericOp>>(
+        *context);
+    FusedMatmulOp::attachInterface<FusedBufferization<FusedMatmulOp>>(*context);
   });
 }

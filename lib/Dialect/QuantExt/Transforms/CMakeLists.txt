@@ -1,10 +1,14 @@
 quant_opt_library(QuantOptQuantExtTransforms
   BufferizationModels.cpp
+  Bufferize.cpp
+  FuseEpilogues.cpp
+  FuseGenerics.cpp
+  GuardNative.cpp
   HoistInitializer.cpp
   LayOut.cpp
   PrepareResults.cpp
-  ProtectArguments.cpp
   Schedule.cpp
+  ShareLaunches.cpp
   Tile.cpp
   TilingModels.cpp
   LINK QuantOptQuantExt QuantOptSupport QuantOptTarget)

@@ -5,6 +5,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 
 namespace quant_opt::ext {
@@ -16,10 +17,30 @@ using namespace mlir;
 using namespace quant_opt;
 using namespace quant_opt::ext;
 
-static bool isWeight(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  return matchPattern(value, m_Constant()) ||
-         (argument && isWeightArgument(argument));
+static SetVector<Value> getReadValues(Operation *op) {
+  SetVector<Value> values(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), values);
+  return values;
+}
+
+/// Adds the ops that compute `value`, in order. Fails unless they start from
+/// weights and constants alone.
+static bool addSlice(Value value, SetVector<Operation *> &slice) {
+  Operation *op = value.getDefiningOp();
+  if (!op)
+    return isWeightArgument(cast<BlockArgument>(value));
+  if (slice.contains(op))
+    return true;
+  return isMemoryEffectFree(op) &&
+         llvm::all_of(getReadValues(op),
+                      [&](Value source) { return addSlice(source, slice); }) &&
+         slice.insert(op);
+}
+
+static bool repacks(Operation *op) {
+  auto panels = dyn_cast<RepackPanelsOp>(op);
+  return panels ? panels.getWeight()
+                : isa<PairRecordsOp, RepackOp, SortGroupsOp>(op);
 }
 
 static BlockArgument appendArgument(func::FuncOp function, Type type,
@@ -32,15 +53,17 @@ static BlockArgument appendArgument(func::FuncOp function, Type type,
 static void hoist(func::FuncOp function, SymbolTable &symbols) {
   SetVector<Operation *> hoisted;
   function.walk([&](Operation *op) {
-    if (isa<RepackOp, SortGroupsOp>(op) &&
-        llvm::all_of(op->getOperands(), [&](Value value) {
-          return isWeight(value) || hoisted.contains(value.getDefiningOp());
-        }))
-      hoisted.insert(op);
+    SetVector<Operation *> slice;
+    if (repacks(op) && addSlice(op->getResult(0), slice))
+      hoisted.insert_range(slice);
   });
   if (hoisted.empty())
     return;
-  auto isHoisted = [&](Operation *op) { return hoisted.contains(op); };
+  auto isHoisted = [&](Operation *op) {
+    while (op && !hoisted.contains(op))
+      op = op->getParentOp();
+    return op != nullptr;
+  };
 
   IRRewriter rewriter(function);
   auto initializer = func::FuncOp::create(
@@ -65,11 +88,8 @@ static void hoist(func::FuncOp function, SymbolTable &symbols) {
       QuantExtDialect::kPreparedAttr, rewriter.getUnitAttr()));
   SmallVector<Value> results;
   for (Operation *op : hoisted) {
-    for (Value operand : op->getOperands())
-      if (!mapping.contains(operand))
-        rewriter.clone(*operand.getDefiningOp(), mapping);
     Value result = rewriter.clone(*op, mapping)->getResult(0);
-    if (llvm::all_of(op->getUsers(), isHoisted))
+    if (!repacks(op) || llvm::all_of(op->getUsers(), isHoisted))
       continue;
     results.push_back(result);
     rewriter.replaceUsesWithIf(
@@ -78,7 +98,8 @@ static void hoist(func::FuncOp function, SymbolTable &symbols) {
         [&](OpOperand &use) { return !isHoisted(use.getOwner()); });
   }
   for (Operation *op : llvm::reverse(hoisted))
-    rewriter.eraseOp(op);
+    if (op->use_empty())
+      rewriter.eraseOp(op);
   func::ReturnOp::create(rewriter, function.getLoc(), results);
   initializer.setType(rewriter.getFunctionType(initializer.getArgumentTypes(),
                                                ValueRange(results).getTypes()));
@@ -96,9 +117,15 @@ struct HoistInitializer
   void runOnOperation() override {
     ModuleOp module = getOperation();
     SymbolTable symbols(module);
-    // This also passes over initializers, which their functions name.
+    DenseSet<Attribute> excluded;
+    module.walk(
+        [&](func::CallOp call) { excluded.insert(call.getCalleeAttr()); });
+    for (auto function : module.getOps<func::FuncOp>())
+      for (StringRef name :
+           {QuantExtDialect::kInitializerAttr, QuantExtDialect::kCheckAttr})
+        excluded.insert(function->getAttr(name));
     for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>()))
-      if (SymbolTable::symbolKnownUseEmpty(function, module) &&
+      if (!excluded.contains(FlatSymbolRefAttr::get(function)) &&
           !function->hasAttr(QuantExtDialect::kInitializerAttr))
         hoist(function, symbols);
   }

@@ -2,10 +2,12 @@
 
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
 
+#include "Native.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 #include "quant-opt/Support/Emit.h"
+#include "quant-opt/Support/Generics.h"
 
 namespace quant_opt::ext {
 #define GEN_PASS_DEF_LAYOUTPASS
@@ -38,27 +40,29 @@ static void addFactor(ImplicitLocOpBuilder &b, SmallVectorImpl<Factor> &factors,
   factors.push_back({tensor, divides});
 }
 
-static Value getEmptyLike(ImplicitLocOpBuilder &b, Value input, int64_t depth) {
-  return tensor::EmptyOp::create(
-      b, {tensor::getMixedSize(b, b.getLoc(), input, 0), b.getIndexAttr(depth)},
-      getElementTypeOrSelf(input));
+/// A matrix of `depth` columns. Column `k` is column `locate(k)` of `input`, or
+/// zeros if that is past its end.
+static Value
+gatherColumns(ImplicitLocOpBuilder &b, Value input, int64_t depth,
+              function_ref<Int(ImplicitLocOpBuilder &, Int)> locate) {
+  auto type = cast<RankedTensorType>(input.getType());
+  return tabulate(
+      b, getEmpty(b, type.clone({type.getDimSize(0), depth}), input),
+      [&](auto &b, ArrayRef<Int> at) {
+        Int k = locate(b, at[1]);
+        Value value = getElement(
+            b, input, {at[0], k.min(type.getDimSize(1) - 1).toIndex()});
+        return (k < type.getDimSize(1))
+            .select(value, floatConstant(b, value.getType(), 0));
+      });
 }
 
-static Value padDepth(ImplicitLocOpBuilder &b, Value input) {
-  auto type = cast<RankedTensorType>(input.getType());
-  int64_t depth = llvm::divideCeilSigned(type.getDimSize(1),
-                                         FusedMatmulOp::kDepthMultiple) *
-                  FusedMatmulOp::kDepthMultiple;
-  if (depth == type.getDimSize(1))
+static Value padDepth(ImplicitLocOpBuilder &b, Value input, int64_t multiple) {
+  int64_t depth = cast<ShapedType>(input.getType()).getDimSize(1);
+  if (depth % multiple == 0)
     return input;
-  Value zero = floatConstant(b, type.getElementType(), 0);
-  Value zeros = linalg::FillOp::create(b, zero, getEmptyLike(b, input, depth))
-                    .getResult(0);
-  SmallVector<OpFoldResult> offsets(2, b.getIndexAttr(0));
-  SmallVector<OpFoldResult> strides(2, b.getIndexAttr(1));
-  return tensor::InsertSliceOp::create(
-      b, input, zeros, offsets, tensor::getMixedSizes(b, b.getLoc(), input),
-      strides);
+  return gatherColumns(b, input, countBlocks(depth, multiple) * multiple,
+                       [](auto &, Int k) { return k; });
 }
 
 /// The order in which each of a record's groups lies within one of `weight`'s.
@@ -78,56 +82,55 @@ static Value sortGroups(ImplicitLocOpBuilder &b, DequantizeOp weight,
                               weight.getGroups(), count, alignment);
 }
 
-/// `input`'s columns as `order` lists them, with zeros in the gaps.
-static Value permuteDepth(ImplicitLocOpBuilder &b, Value input, Value order) {
-  Value empty =
-      getEmptyLike(b, input, cast<ShapedType>(order.getType()).getDimSize(0));
-  int64_t depth = cast<ShapedType>(input.getType()).getDimSize(1);
-  AffineMap both = b.getMultiDimIdentityMap(2);
-  return linalg::GenericOp::create(
-             b, empty.getType(), order, empty,
-             ArrayRef({both.getSubMap(1), both}),
-             SmallVector<utils::IteratorType>(2, utils::IteratorType::parallel),
-             [&](OpBuilder &builder, Location loc, ValueRange elements) {
-               ImplicitLocOpBuilder b(loc, builder);
-               Int k(b, elements[0]);
-               Value row = linalg::IndexOp::create(b, 0);
-               Value value = tensor::ExtractOp::create(
-                   b, input, ValueRange{row, k.min(depth - 1).toIndex()});
-               Value zero = floatConstant(b, value.getType(), 0);
-               linalg::YieldOp::create(b,
-                                       Value((k < depth).select(value, zero)));
-             })
-      .getResult(0);
-}
-
-/// Whether a code times its scale has few enough bits for any 16-bit float.
-static bool isBlockScaled(DequantizeOp op) {
-  return op && isa<Float4E2M1FNType>(op.getFormat().getCode()) &&
-         op.getFormat().getScale().getWidth() == 8;
-}
-
 /// The input of a block-scaled matmul, in a 16-bit type that holds it and the
-/// weight exactly. Its global scale goes to `factors`.
+/// weight exactly. Its global scale is left out.
 static Value widenInput(ImplicitLocOpBuilder &b, DequantizeOp input,
-                        DequantizeOp weight, SmallVectorImpl<Factor> &factors) {
+                        DequantizeOp weight) {
   FormatAttr format = input.getFormat();
-  addFactor(b, factors, input.getGlobal(),
-            format.getGlobal() == Global::Divide);
   bool needsRange = isa<Float8E8M0FNUType>(format.getScale()) ||
                     isa<Float8E8M0FNUType>(weight.getFormat().getScale());
   return DequantizeOp::create(
       b, input.getType().clone(needsRange ? b.getBF16Type() : b.getF16Type()),
       input.getCodes(), input.getScales(), /*zeros=*/nullptr, input.getGroups(),
-      /*global=*/nullptr,
-      FormatAttr::get(b.getContext(), format.getCode(), format.getPacking(),
-                      format.getBlock(), format.getScale(), nullptr, 0, nullptr,
-                      format.getGroups(), Global::None));
+      /*global=*/nullptr, format.withoutGlobal());
+}
+
+namespace {
+
+/// The operands of a `fused_matmul`.
+struct Operands {
+  Value input;
+  Value records;
+  RecordAttr record;
+  SmallVector<Factor> factors;
+};
+
+} // namespace
+
+static Value repackDense(ImplicitLocOpBuilder &b,
+                         TypedValue<RankedTensorType> weight, bool transposed) {
+  int64_t depth = weight.getType().getDimSize(transposed ? 1 : 0);
+  int64_t columns = weight.getType().getDimSize(transposed ? 0 : 1);
+  RecordAttr record = RecordAttr::getDense(weight.getType().getElementType());
+  return RepackOp::create(
+      b, RankedTensorType::get(record.getShape(depth, columns), b.getI32Type()),
+      weight, nullptr, nullptr, nullptr, nullptr, nullptr, record, depth,
+      columns, transposed);
+}
+
+static Value repackPanels(ImplicitLocOpBuilder &b, DequantizeOp operand,
+                          RecordAttr record, bool transposed, bool isWeight) {
+  ArrayRef<int64_t> shape = operand.getType().getShape();
+  auto panels = record.getPanelsShape(shape[transposed ? 1 : 0],
+                                      shape[transposed ? 0 : 1]);
+  return RepackPanelsOp::create(
+      b, RankedTensorType::get(panels, b.getI32Type()), operand.getCodes(),
+      operand.getScales(), operand.getFormat(), shape, transposed, isWeight);
 }
 
 static FusedMatmulOp buildFused(ImplicitLocOpBuilder &b, MatmulOp matmul,
-                                Value input, RepackOp records,
-                                ArrayRef<Factor> factors) {
+                                const Operands &operands) {
+  ArrayRef<Factor> factors = operands.factors;
   SmallVector<Value> extras;
   SmallVector<AffineMap> maps;
   for (Factor factor : factors) {
@@ -139,9 +142,9 @@ static FusedMatmulOp buildFused(ImplicitLocOpBuilder &b, MatmulOp matmul,
   llvm::append_range(extras, matmul.getExtras());
   llvm::append_range(maps, matmul.getExtraMaps());
   auto fused = FusedMatmulOp::create(
-      b, matmul.getType(), input, records, extras, matmul.getInit(),
-      records.getRecord(), b.getAffineMapArrayAttr(maps),
-      matmul.getScheduleAttr(), false, false);
+      b, matmul.getType(), operands.input, operands.records, extras,
+      matmul.getInit(), operands.record, b.getAffineMapArrayAttr(maps),
+      matmul.getScheduleAttr(), /*paired=*/false, /*diagonal=*/false);
 
   Block *epilogue =
       b.createBlock(&fused.getEpilogue(), {}, b.getF32Type(), b.getLoc());
@@ -164,56 +167,148 @@ static FusedMatmulOp buildFused(ImplicitLocOpBuilder &b, MatmulOp matmul,
   return fused;
 }
 
-static void layOut(RewriterBase &rewriter, MatmulOp matmul) {
+static void addGlobal(ImplicitLocOpBuilder &b, Operands &operands,
+                      DequantizeOp op) {
+  addFactor(b, operands.factors, op.getGlobal(),
+            op.getFormat().getGlobal() == Global::Divide);
+}
+
+static void repack(ImplicitLocOpBuilder &b, MatmulOp matmul,
+                   DequantizeOp weight, Operands &operands) {
+  RecordAttr record = operands.record;
+  if (!record.getScale())
+    addFactor(b, operands.factors, weight.getScales());
+  addGlobal(b, operands, weight);
+  Value order = weight.getGroups() ? sortGroups(b, weight, record) : nullptr;
+  operands.input =
+      !order ? padDepth(b, operands.input, FusedMatmulOp::kDepthMultiple)
+             : gatherColumns(b, operands.input,
+                             cast<ShapedType>(order.getType()).getDimSize(0),
+                             [&](auto &b, Int k) {
+                               return Int(b, getElement(b, order, k));
+                             });
+  int64_t columns = matmul.getType().getDimSize(1);
+  auto shape = record.getShape(
+      cast<ShapedType>(operands.input.getType()).getDimSize(1), columns);
+  operands.records = RepackOp::create(
+      b, weight.getLoc(), RankedTensorType::get(shape, b.getI32Type()),
+      weight.getCodes(), record.getScale() ? weight.getScales() : nullptr,
+      weight.getZeros(), weight.getGroups(), order, weight.getFormat(), record,
+      matmul.getInput().getType().getDimSize(1), columns,
+      matmul.getTransposed());
+}
+
+static std::optional<Operands> prepare(ImplicitLocOpBuilder &b, MatmulOp matmul,
+                                       const TargetInfo &target) {
   auto decline = [&](StringRef reason) {
     emitRemark(matmul.getLoc(), "this matmul takes the slow general path: ")
         << reason;
+    return std::nullopt;
   };
   auto weight = matmul.getWeight().getDefiningOp<DequantizeOp>();
-  if (!weight)
-    return decline("its weight does not come from quant_ext.dequantize");
-  auto quantizedInput = matmul.getInput().getDefiningOp<DequantizeOp>();
-  bool bothBlockScaled = isBlockScaled(quantizedInput) && isBlockScaled(weight);
-  if (weight.getType().getElementTypeBitWidth() != 16 && !bothBlockScaled)
+  auto input = matmul.getInput().getDefiningOp<DequantizeOp>();
+  Operands operands = {
+      matmul.getInput(), nullptr, getNativeRecord(matmul, target), {}};
+  if (operands.record) {
+    addGlobal(b, operands, weight);
+    addGlobal(b, operands, input);
+    operands.input = repackPanels(b, input, operands.record,
+                                  /*transposed=*/true, /*isWeight=*/false);
+    operands.records = repackPanels(b, weight, operands.record,
+                                    matmul.getTransposed(), /*isWeight=*/true);
+    return operands;
+  }
+
+  RankedTensorType type = matmul.getWeight().getType();
+  bool bothBlockScaled = input && weight && input.getFormat().isBlockScaled() &&
+                         weight.getFormat().isBlockScaled();
+  if ((!weight && matmul.isThin() && !matmul.getSchedule()) ||
+      type.getNumElements() == 0)
+    return std::nullopt;
+  if (type.getElementTypeBitWidth() != 16 && !bothBlockScaled)
     return decline("its input is not f16 or bf16");
-  FormatAttr format = weight.getFormat();
-  int64_t depth = matmul.getInput().getType().getDimSize(1);
-  int64_t columns = matmul.getType().getDimSize(1);
-  RecordAttr record =
-      RepackOp::inferRecord(format, depth, columns, matmul.getTransposed());
-  if (!record)
+  if (!weight)
+    return Operands{
+        padDepth(b, matmul.getInput(), FusedMatmulOp::kDepthMultiple),
+        repackDense(b, matmul.getWeight(), matmul.getTransposed()),
+        RecordAttr::getDense(type.getElementType()),
+        {}};
+
+  operands.record = RepackOp::inferRecord(
+      weight.getFormat(), matmul.getInput().getType().getDimSize(1),
+      matmul.getType().getDimSize(1), matmul.getTransposed());
+  if (!operands.record)
     return decline("its groups are not multiples of 16 along K");
+  if (bothBlockScaled) {
+    addGlobal(b, operands, input);
+    operands.input = widenInput(b, input, weight);
+  }
+  repack(b, matmul, weight, operands);
+  return operands;
+}
 
+static void layOut(MatmulOp matmul, const TargetInfo &target) {
   ImplicitLocOpBuilder b(matmul.getLoc(), matmul);
-  SmallVector<Factor> factors;
-  if (!record.getScale())
-    addFactor(b, factors, weight.getScales());
-  addFactor(b, factors, weight.getGlobal(),
-            format.getGlobal() == Global::Divide);
-  Value input = bothBlockScaled ? widenInput(b, quantizedInput, weight, factors)
-                                : matmul.getInput();
-  Value order = weight.getGroups() ? sortGroups(b, weight, record) : nullptr;
-  input = order ? permuteDepth(b, input, order) : padDepth(b, input);
+  std::optional<Operands> operands = prepare(b, matmul, target);
+  if (!operands)
+    return;
+  SetVector<Value> factors(llvm::from_range,
+                           matmul->getOperands().take_front(2));
+  IRRewriter rewriter(b);
+  rewriter.replaceOp(matmul, buildFused(b, matmul, *operands));
+  for (Value factor : factors)
+    if (auto unused = factor.getDefiningOp<DequantizeOp>();
+        unused && unused->use_empty())
+      rewriter.eraseOp(unused);
+}
 
-  auto shape =
-      record.getShape(cast<ShapedType>(input.getType()).getDimSize(1), columns);
-  auto records = RepackOp::create(
-      b, weight.getLoc(), RankedTensorType::get(shape, b.getI32Type()),
-      weight.getCodes(), record.getScale() ? weight.getScales() : nullptr,
-      weight.getZeros(), weight.getGroups(), order, format, record, depth,
-      columns, matmul.getTransposed());
-  rewriter.replaceOp(matmul, buildFused(b, matmul, input, records, factors));
-  if (quantizedInput && quantizedInput != weight && quantizedInput->use_empty())
-    rewriter.eraseOp(quantizedInput);
-  if (weight->use_empty())
-    rewriter.eraseOp(weight);
+/// Rounds of scattered pairs are slow in any memory, but together they are one
+/// small matrix for each group: the rotation of the identity.
+static void layOut(RotateGivensOp op) {
+  constexpr int64_t kBlock = RecordAttr::kDepth;
+  RankedTensorType type = op.getType();
+  if (type.getElementTypeBitWidth() != 16 || kBlock % op.getGroup() != 0)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value identity =
+      tabulate(b, getEmpty(b, type.clone({kBlock, type.getDimSize(1)})),
+               [&](auto &b, ArrayRef<Int> at) {
+                 return (at[1] % kBlock)
+                     .equals(at[0])
+                     .select(floatConstant(b, type.getElementType(), 1),
+                             floatConstant(b, type.getElementType(), 0));
+               });
+  auto blocks =
+      RotateGivensOp::create(b, identity.getType(), identity, op.getPairs(),
+                             op.getAngles(), op.getScales(), op.getGroup());
+  Value input = padDepth(b, op.getInput(), kBlock),
+        records = repackDense(b, blocks.getResult(), /*transposed=*/false);
+  auto fused = FusedMatmulOp::create(
+      b, type, input, records, ValueRange(), getEmpty(b, type, op.getInput()),
+      RecordAttr::getDense(type.getElementType()), b.getAffineMapArrayAttr({}),
+      /*schedule=*/nullptr, /*paired=*/false, /*diagonal=*/true);
+  Block *epilogue =
+      b.createBlock(&fused.getEpilogue(), {}, b.getF32Type(), b.getLoc());
+  YieldOp::create(
+      b, convertFloat(b, epilogue->getArgument(0), type.getElementType()));
+  IRRewriter(b).replaceOp(op, fused);
 }
 
 namespace {
+
 struct LayOut : ext::impl::LayOutPassBase<LayOut> {
+  using Base::Base;
+
   void runOnOperation() override {
-    IRRewriter rewriter(&getContext());
-    getOperation().walk([&](MatmulOp matmul) { layOut(rewriter, matmul); });
+    FailureOr<TargetInfo> target = lookupTarget(getOperation(), chip);
+    if (failed(target))
+      return signalPassFailure();
+    getOperation().walk([&](MatmulOp matmul) { layOut(matmul, *target); });
+    getOperation().walk([](RotateGivensOp op) {
+      if (llvm::none_of(op->getUsers(), llvm::IsaPred<RepackOp>))
+        layOut(op);
+    });
   }
 };
+
 } // namespace

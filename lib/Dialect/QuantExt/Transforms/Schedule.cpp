@@ -1,12 +1,11 @@
-//===- Schedule.cpp - A schedule for each range of rows -------------------===//
-
-#include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
+//===- Schedule.cpp - Schedules for ranges of rows ------------------------===//
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/Utils/Utils.h"
+#include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
+#include "quant-opt/Support/Generics.h"
 #include "quant-opt/Support/Int.h"
 #include "quant-opt/Target/Resources.h"
+#include "quant-opt/Target/RowPlan.h"
 #include "quant-opt/Target/Schedules.h"
 
 namespace quant_opt::ext {
@@ -18,87 +17,206 @@ using namespace mlir;
 using namespace quant_opt;
 using namespace quant_opt::ext;
 
-/// Copies `matmul` once for each range:
-///
-///   scf.if %rows < 9 { matmul for 8 } else { scf.if ... }
-static Value dispatch(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
-                      ArrayRef<RowRange> ranges) {
-  if (ranges.size() == 1) {
-    auto copy = cast<FusedMatmulOp>(b.clone(*matmul));
-    copy.setScheduleAttr(ranges.front().schedule);
-    return copy.getResult();
+namespace {
+
+/// Matmuls that run as one kernel, and the ops that compute nothing but their
+/// inputs.
+class Launch {
+public:
+  explicit Launch(ArrayRef<FusedMatmulOp> matmuls);
+
+  LogicalResult schedule(const TargetInfo &target);
+
+private:
+  Problem describe(FusedMatmulOp matmul) const;
+
+  SmallVector<Value> dispatch(ImplicitLocOpBuilder &b,
+                              ArrayRef<RowRange> ranges,
+                              IRMapping mapping) const;
+
+  ArrayRef<FusedMatmulOp> matmuls;
+  SetVector<Operation *> fronts;
+};
+
+} // namespace
+
+Launch::Launch(ArrayRef<FusedMatmulOp> matmuls) : matmuls(matmuls) {
+  for (FusedMatmulOp matmul : matmuls) {
+    auto front = matmul.getInput().getDefiningOp<FusedGenericOp>();
+    if (front && front->getBlock() == matmul->getBlock() &&
+        front.getNumResults() == 1 && !matmul.getDiagonal() &&
+        !matmul.hasPanels() &&
+        llvm::all_of(front->getUses(), [&](OpOperand &use) {
+          return use.getOperandNumber() == 0 &&
+                 llvm::is_contained(matmuls, use.getOwner());
+        }))
+      fronts.insert(front);
   }
-  Int rows(b, b.createOrFold<tensor::DimOp>(matmul.getInput(), 0));
-  auto branch = scf::IfOp::create(b, matmul->getResultTypes(),
+}
+
+Problem Launch::describe(FusedMatmulOp matmul) const {
+  ShapedType result = matmul.getInit().getType();
+  Problem problem = {
+      result.getDimSize(0), matmul.getDepth(),
+      result.getDimSize(1) * matmul.getSums(), matmul.getRecord(),
+      dyn_cast<FloatType>(matmul.getInput().getType().getElementType())};
+  problem.isDiagonal = matmul.getDiagonal();
+  if (auto front = matmul.getInput().getDefiningOp<FusedGenericOp>();
+      fronts.contains(front)) {
+    RowPlan plan = planRows(front, /*segments=*/1);
+    // Without segments, a row may need other rows of what the front computes.
+    if (front.getSegments() || plan.slots == 0)
+      problem.front = {plan.instructions, plan.getScratchBytes()};
+  }
+  return problem;
+}
+
+/// Each op of a launch gets memory of its own. Bufferization could otherwise
+/// reuse what another of them still reads.
+static void giveOwnMemory(Operation *op) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  OpOperand *init = cast<DestinationStyleOpInterface>(op).getDpsInitOperand(0);
+  init->set(bufferization::AllocTensorOp::create(
+      b, cast<RankedTensorType>(init->get().getType()),
+      getDynamicSizes(b, init->get())));
+}
+
+/// Copies the matmuls once for each range. A front that is a range's prologue
+/// is copied with them, and then once more for all later ranges:
+///
+///   scf.if %rows < 9 { front; matmul for 8 } else { front; scf.if ... }
+SmallVector<Value> Launch::dispatch(ImplicitLocOpBuilder &b,
+                                    ArrayRef<RowRange> ranges,
+                                    IRMapping mapping) const {
+  if (ranges.size() == 1 || llvm::none_of(ranges, [](const RowRange &range) {
+        return range.hasPrologue();
+      }))
+    for (Operation *front : fronts)
+      if (!mapping.contains(front->getResult(0)))
+        giveOwnMemory(b.clone(*front, mapping));
+
+  SmallVector<Value> results;
+  if (ranges.size() == 1) {
+    for (auto [matmul, schedule] :
+         llvm::zip(matmuls, ranges.front().schedules)) {
+      auto copy = cast<FusedMatmulOp>(b.clone(*FusedMatmulOp(matmul), mapping));
+      copy.setScheduleAttr(schedule);
+      results.push_back(copy.getResult());
+    }
+    return results;
+  }
+  for (FusedMatmulOp matmul : matmuls)
+    results.push_back(matmul.getInit());
+  Int rows(b, b.createOrFold<tensor::DimOp>(results.front(), 0));
+  auto branch = scf::IfOp::create(b, ValueRange(results).getTypes(),
                                   rows < ranges.front().maxRows + 1,
                                   /*withElseRegion=*/true);
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(b, dispatch(b, matmul, ranges.take_front()));
+  scf::YieldOp::create(b, dispatch(b, ranges.take_front(), mapping));
   b.setInsertionPointToStart(branch.elseBlock());
-  scf::YieldOp::create(b, dispatch(b, matmul, ranges.drop_front()));
-  return branch.getResult(0);
+  scf::YieldOp::create(b, dispatch(b, ranges.drop_front(), mapping));
+  return branch.getResults();
 }
 
-static LogicalResult complete(FusedMatmulOp matmul, const TargetInfo &target) {
+/// The schedule that `matmul` was given, checked and complete.
+static ScheduleAttr complete(FusedMatmulOp matmul, const Problem &problem,
+                             const TargetInfo &target) {
   ScheduleAttr given = matmul.getScheduleAttr();
+  auto refuse = [&](const auto &...parts) {
+    (matmul.emitError("expected ") << ... << parts);
+    return ScheduleAttr();
+  };
   if (given.getFamily() == Family::Tile && !target.hasWarpgroupMma)
-    return matmul.emitError("expected the stream family on ")
-           << target.chip << ", which has no warpgroup instructions";
+    return refuse("the stream family on ", target.chip,
+                  ", which has no warpgroup instructions");
+  if ((given.getFamily() == Family::Panel) != matmul.hasPanels())
+    return refuse("the panel family for panels, and only for them");
   if (!target.hasClusters && (given.getSplit() > 1 || given.getOccupancy() > 1))
-    return matmul.emitError("expected a split and an occupancy of 1 on ")
-           << target.chip << ", which has no clusters";
+    return refuse("a split and an occupancy of 1 on ", target.chip,
+                  ", which has no clusters");
+  if (!suits(given, problem))
+    return refuse("a prologue only with an op in front and one tile of rows, "
+                  "and a diagonal's tiles within its blocks");
   unsigned available = splitRegisters(given, target).consumers;
   unsigned needed = estimateRegisters(given, matmul.getRecord());
   if (needed > available)
-    return matmul.emitError("expected a schedule that fits in ")
-           << available << " registers, got one that needs about " << needed;
-  ScheduleAttr filled =
-      fillStages(given, matmul.getRecord(), matmul.getDepth(), target);
-  if (!filled)
-    return matmul.emitError("expected a schedule whose sums, and two of whose "
-                            "stages, fit in ")
-           << target.getSharedBytesPerBlock(given.getOccupancy())
-           << " bytes of shared memory, got " << given;
-  matmul.setScheduleAttr(filled);
-  return success();
+    return refuse("a schedule that fits in ", available,
+                  " registers, got one that needs about ", needed);
+  if (ScheduleAttr filled = fillStages(given, problem, target))
+    return filled;
+  return refuse("a schedule whose sums, and two of whose stages, fit in ",
+                target.getSharedBytesPerBlock(given.getOccupancy()),
+                " bytes of shared memory, got ", given);
 }
 
-static LogicalResult schedule(FusedMatmulOp matmul, const TargetInfo &target) {
-  if (matmul.getSchedule())
-    return complete(matmul, target);
-  ShapedType input = matmul.getInput().getType();
-  int64_t columns = matmul.getInit().getType().getDimSize(1);
-  if (!matmul.getResult() || ShapedType::isDynamic(columns))
-    return matmul.emitError("expected a schedule, or a result tensor with a "
-                            "static number of columns");
-  Problem problem = {input.getDimSize(0), matmul.getDepth(), columns,
-                     matmul.getRecord(),
-                     cast<FloatType>(input.getElementType())};
-  SmallVector<RowRange> ranges = chooseSchedules(problem, target);
+LogicalResult Launch::schedule(const TargetInfo &target) {
+  FusedMatmulOp first = matmuls.front();
+  for (FusedMatmulOp matmul : matmuls)
+    if (!matmul.getResult() || matmul.getInit().getType().isDynamicDim(1))
+      return matmul.emitError("expected a complete schedule, or a result "
+                              "tensor with a static number of columns");
+  auto problems = llvm::map_to_vector(
+      matmuls, [&](FusedMatmulOp matmul) { return describe(matmul); });
+  SmallVector<RowRange> ranges;
+  if (!first.getSchedule())
+    ranges = chooseSchedules(problems, target);
+  else if (ScheduleAttr given = complete(first, problems.front(), target))
+    ranges.push_back({0, {given}});
+  else
+    return failure();
+  if (!first.getSchedule() && !fronts.empty() &&
+      !ranges.front().hasPrologue() && ranges.size() > 1)
+    emitRemark(fronts.front()->getLoc(),
+               "this op is not a matmul's prologue: it is too much for each "
+               "block to repeat");
 
-  // An init that others share would be allocated anew in each branch.
-  ImplicitLocOpBuilder b(matmul.getLoc(), matmul);
-  if (ranges.size() > 1)
-    matmul.getInitMutable().assign(bufferization::AllocTensorOp::create(
-        b, matmul.getResult().getType(),
-        tensor::createDynamicDimValues(b, b.getLoc(), matmul.getInit())));
-  IRRewriter(b).replaceOp(matmul, dispatch(b, matmul, ranges));
+  ImplicitLocOpBuilder b(first.getLoc(), matmuls.back());
+  Attribute number = first->getAttr(QuantExtDialect::kLaunchAttr);
+  if (fronts.size() > 1)
+    for (Operation *front : fronts)
+      front->setAttr(QuantExtDialect::kLaunchAttr, b.getArrayAttr(number));
+  for (FusedMatmulOp matmul : matmuls)
+    giveOwnMemory(matmul);
+  IRRewriter rewriter(b);
+  for (auto [matmul, result] : llvm::zip(matmuls, dispatch(b, ranges, {})))
+    rewriter.replaceOp(matmul, result);
+  for (Operation *front : fronts)
+    rewriter.eraseOp(front);
   return success();
 }
 
 namespace {
+
 struct Schedule : ext::impl::SchedulePassBase<Schedule> {
   using Base::Base;
+
   void runOnOperation() override {
     FailureOr<TargetInfo> target =
         lookupTarget(getOperation(), chip, multiprocessors);
     if (failed(target))
       return signalPassFailure();
+    SmallVector<SmallVector<FusedMatmulOp>> launches;
     getOperation().walk([&](FusedMatmulOp matmul) {
-      if (failed(schedule(matmul, *target)))
-        signalPassFailure();
+      // Below this level, every matmul has been here before.
+      if (matmul.getSchedule() &&
+          (!matmul.getResult() ||
+           matmul.getInit().getDefiningOp<bufferization::AllocTensorOp>() ||
+           isa<scf::ForallOp>(matmul->getParentOp())) &&
+          matmul.getScheduleAttr().getWeightStages() != 0)
+        return;
+      Attribute number = matmul->getAttr(QuantExtDialect::kLaunchAttr);
+      auto previous = dyn_cast_if_present<FusedMatmulOp>(matmul->getPrevNode());
+      if (!number || !previous ||
+          previous->getAttr(QuantExtDialect::kLaunchAttr) != number ||
+          matmul.getSchedule() || previous.getSchedule())
+        launches.emplace_back();
+      launches.back().push_back(matmul);
     });
+    for (ArrayRef<FusedMatmulOp> matmuls : launches)
+      if (failed(Launch(matmuls).schedule(*target)))
+        signalPassFailure();
   }
 };
+
 } // namespace

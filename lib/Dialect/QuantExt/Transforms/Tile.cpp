@@ -23,7 +23,7 @@ static LogicalResult tile(RewriterBase &rewriter, FusedMatmulOp matmul) {
   scf::SCFTilingOptions options;
   options.setLoopType(scf::SCFTilingOptions::LoopType::ForallOp)
       .setTileSizes({rewriter.getIndexAttr(schedule.getRows()),
-                     rewriter.getIndexAttr(schedule.getTileColumns())})
+                     rewriter.getIndexAttr(matmul.getTileWidth())})
       .setMapping(
           {gpu::GPUBlockMappingAttr::get(context, gpu::MappingId::DimY),
            gpu::GPUBlockMappingAttr::get(context, gpu::MappingId::DimX)});

@@ -12,7 +12,8 @@ using namespace mlir;
 using namespace quant_opt::ext;
 
 namespace {
-/// Tiles rows and columns. A tile's first column must start a record.
+/// Tiles rows and columns. A tile's first column must start a record, and a
+/// diagonal's tile must lie within one block.
 struct FusedMatmulTiling
     : TilingInterface::ExternalModel<FusedMatmulTiling, FusedMatmulOp> {
   SmallVector<utils::IteratorType> getLoopIteratorTypes(Operation *) const {
@@ -42,24 +43,38 @@ struct FusedMatmulTiling
                                                       extent, strides));
       operands.push_back(slices.back()->getResult(0));
     };
-    auto inRecords = [&](OpFoldResult columns) {
+    auto count = [&](OpFoldResult size, int64_t each) {
       return affine::makeComposedFoldedAffineApply(
-          b, loc, b.getAffineDimExpr(0).ceilDiv(RecordAttr::kColumns),
-          {columns});
+          b, loc, b.getAffineDimExpr(0).ceilDiv(each), {size});
+    };
+    OpFoldResult zero = b.getIndexAttr(0);
+    auto sliceRecords = [&](Value records, unsigned dim, int64_t each) {
+      SmallVector<OpFoldResult> extent = tensor::getMixedSizes(b, loc, records);
+      extent[1] = count(sizes[dim], each);
+      slice(records, {zero, count(offsets[dim], each), zero}, extent);
     };
 
-    OpFoldResult zero = b.getIndexAttr(0);
-    slice(matmul.getInput(), {offsets[0], zero},
-          {sizes[0], b.getIndexAttr(matmul.getDepth())});
-    SmallVector<OpFoldResult> records =
-        tensor::getMixedSizes(b, loc, matmul.getRecords());
-    records[1] = inRecords(sizes[1]);
-    slice(matmul.getRecords(), {zero, inRecords(offsets[1]), zero}, records);
-    for (auto [extra, map] :
-         llvm::zip(matmul.getExtras(),
-                   matmul.getMaps().getAsValueRange<AffineMapAttr>()))
-      slice(extra, applyPermutationMap(map, offsets),
-            applyPermutationMap(map, sizes));
+    int64_t depth = matmul.getDepth();
+    OpFoldResult firstK = zero;
+    if (matmul.getDiagonal())
+      firstK = affine::makeComposedFoldedAffineApply(
+          b, loc, b.getAffineDimExpr(0).floorDiv(depth) * depth, {offsets[1]});
+    if (matmul.hasPanels())
+      sliceRecords(matmul.getInput(), 0, RecordAttr::kPanelLines);
+    else
+      slice(matmul.getInput(), {offsets[0], firstK},
+            {sizes[0], b.getIndexAttr(depth)});
+    sliceRecords(matmul.getRecords(), 1, matmul.getRecordWidth());
+    for (const Extra &extra : matmul.getExtraArguments()) {
+      SmallVector<OpFoldResult> from(offsets), extent(sizes);
+      if (extra.isProduct()) {
+        from.push_back(zero);
+        extent.push_back(b.getIndexAttr(extra.getLength()));
+      }
+      for (auto [value, map] : llvm::zip(extra.values, extra.maps))
+        slice(value, applyPermutationMap(map, ArrayRef(from)),
+              applyPermutationMap(map, ArrayRef(extent)));
+    }
     slice(matmul.getInit(), offsets, sizes);
 
     Operation *tiled = mlir::clone(b, op, operands.back().getType(), operands);

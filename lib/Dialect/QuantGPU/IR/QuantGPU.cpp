@@ -85,9 +85,9 @@ TileType kernel::getRecordTileType(ext::ScheduleAttr schedule,
                        /*swizzled=*/false);
 }
 
-quant_opt::Int kernel::getTileByte(TileType tile, Int row, Int k) {
+quant_opt::Int kernel::getTileByte(TileType tile, Int row, Int k, Int further) {
   Int line = k / tile.getPanelWidth() * tile.getShape()[0] + row;
-  Int piece = k % tile.getPanelWidth() / 8;
+  Int piece = k % tile.getPanelWidth() / 8 + further;
   return line * TileType::kLineBytes +
          (tile.getSwizzled() ? piece ^ line % 8 : piece) * 16;
 }

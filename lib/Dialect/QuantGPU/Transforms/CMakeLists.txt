@@ -6,4 +6,5 @@ quant_opt_library(QuantOptQuantGPUTransforms
   PlaceDependencyWait.cpp
   PlanSharedMemory.cpp
   SpecializeWarps.cpp
+  UseTensorMemory.cpp
   LINK QuantOptQuantGPU QuantOptTarget)

@@ -7,6 +7,8 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Support/Emit.h"
+#include "quant-opt/Target/PanelLayout.h"
+#include "quant-opt/Target/TargetInfo.h"
 
 namespace quant_opt::kernel {
 #define GEN_PASS_DEF_DISTRIBUTEPASS
@@ -97,9 +99,70 @@ static Value multiplyInWarps(ImplicitLocOpBuilder &b, ContractOp op, Int k,
   return result;
 }
 
+/// The panel family in warps: the codes and scales go to the tensor cores as
+/// they are.
+static Value multiplyPanels(ImplicitLocOpBuilder &b, ContractOp op,
+                            Int firstRecord) {
+  constexpr int64_t kHalfDepth = RecordAttr::kDepth / 2;
+  Int lane = getLane(b), zero = Int::i32(b, 0);
+  auto load = [&](Value panel, Int byte) -> Value {
+    return vector::ExtractOp::create(
+        b,
+        LoadRecordOp::create(b, VectorType::get(1, b.getI32Type()), panel, zero,
+                             zero, byte),
+        0);
+  };
+  Value sums = op.getSums();
+  for (int64_t half = 0; half < 2; ++half) {
+    // Of `eights` groups of eight lines, from `first`.
+    auto loadCodes = [&](Value panel, Int first, int64_t eights) -> Value {
+      SmallVector<Value> words;
+      for (int64_t r = 0; r < 2 * eights; ++r)
+        words.push_back(load(
+            panel, getCodeByte({first + Value(lane / 4) + r % eights * 8,
+                                lane % 4 * 8 + (half * kHalfDepth +
+                                                r / eights * kPieceDepth)})));
+      return vector::FromElementsOp::create(
+          b, VectorType::get(2 * eights, b.getI32Type()), words);
+    };
+    auto loadScales = [&](Value panel, Int line) {
+      int64_t first = half * kHalfDepth / op.getRecord().getGroup() /
+                      kScaleTileColumns * kScaleTileColumns;
+      return load(panel,
+                  getScaleByte({line + Value(lane / 4), Int::i32(b, first)}) +
+                      kPanelCodeBytes);
+    };
+    SmallVector<std::pair<Value, Value>> weights;
+    for (int64_t t = 0; t < op.getSchedule().getRecords(); ++t) {
+      Int line = (firstRecord + t) * RecordAttr::kColumns;
+      Value codes = loadCodes(op.getRecords(), line, 2);
+      weights.emplace_back(
+          codes, loadScales(op.getRecords(), line + Value(lane % 2 * 8)));
+    }
+    for (int64_t r = 0; r < op.getSchedule().getRowGroups(); ++r) {
+      Value input = loadCodes(op.getInput(), Int::i32(b, 8 * r), 1),
+            scales = loadScales(op.getInput(), Int::i32(b, 8 * r));
+      for (auto [t, own] : llvm::enumerate(weights)) {
+        SmallVector<int64_t> place = {static_cast<int64_t>(t), r};
+        Value before = vector::ExtractOp::create(b, sums, place);
+        sums = vector::InsertOp::create(
+            b,
+            ScaledMmaOp::create(b, before.getType(), own.first, input, before,
+                                op.getRecord().getScale(), own.second, scales,
+                                half),
+            sums, place);
+      }
+    }
+  }
+  return sums;
+}
+
 static void distribute(ContractOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   WarpShare share = getWarpShare(b, op.getSchedule());
+  if (op.getSchedule().getFamily() == ext::Family::Panel)
+    return IRRewriter(b).replaceOp(op,
+                                   multiplyPanels(b, op, share.firstRecord));
   // Loading everything first frees the weights' slot early.
   SmallVector<LoadedRecord, 2> records;
   for (int64_t t = 0; t < op.getSchedule().getRecords(); ++t)
@@ -112,6 +175,17 @@ static void distribute(ContractOp op) {
 
 namespace {
 struct Distribute : kernel::impl::DistributePassBase<Distribute> {
-  void runOnOperation() override { getOperation().walk(distribute); }
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<TargetInfo> target = lookupTarget(getOperation(), chip);
+    if (failed(target))
+      return signalPassFailure();
+    getOperation().walk([&](ContractOp op) {
+      if (op.getSchedule().getFamily() != ext::Family::Panel ||
+          !target->hasTensorMemory)
+        distribute(op);
+    });
+  }
 };
 } // namespace

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Support/Emit.h"
 #include "quant-opt/Target/Resources.h"
@@ -29,9 +30,10 @@ public:
     shared.map(body->getArgument(1),
                Value(record * ext::RecordAttr::kColumns + lane / 4 * 2));
     for (Operation &nested : *body) {
+      SetVector<Value> read(llvm::from_range, nested.getOperands());
+      getUsedValuesDefinedAbove(nested.getRegions(), read);
       bool isShared =
-          nested.getNumRegions() == 0 && nested.getNumResults() != 0 &&
-          llvm::all_of(nested.getOperands(), [&](Value operand) {
+          nested.getNumResults() != 0 && llvm::all_of(read, [&](Value operand) {
             return operand.getParentBlock() != body || shared.contains(operand);
           });
       if (isShared)
@@ -41,24 +43,35 @@ public:
     }
   }
 
-  void emit(Int rowGroup, Value totals) {
+  /// Takes the `totals` of consecutive row groups. All their loads go above all
+  /// their stores, which LLVM cannot know to be safe.
+  void emit(Int firstGroup, ValueRange totals) {
     int64_t rows = op.getSchedule().getRows();
-    for (int64_t e = 0; e < std::min<int64_t>(2, rows); ++e) {
-      Int row = rowGroup * 8 + lane % 4 * 2 + e;
-      auto emitRow = [&] {
-        IRMapping mapping = shared;
+    SmallVector<std::pair<Int, IRMapping>> pending;
+    for (auto [i, fragment] : llvm::enumerate(totals))
+      for (int64_t e = 0; e < std::min<int64_t>(2, rows); ++e) {
+        Int row = (firstGroup + static_cast<int64_t>(i)) * 8 + lane % 4 * 2 + e;
+        IRMapping &mapping = pending.emplace_back(row, shared).second;
         mapping.map(op.getBody()->getArgument(0), Value(row));
-        mapping.map(
-            op.getBody()->getArgument(2),
-            vector::ShuffleOp::create(b, totals, totals, ArrayRef({e, e + 2})));
+        mapping.map(op.getBody()->getArgument(2),
+                    vector::ShuffleOp::create(b, fragment, fragment,
+                                              ArrayRef({e, e + 2})));
         for (Operation *nested : perRow)
-          b.clone(*nested, mapping);
-      };
-      if (rows < 8)
-        emitIf(b, row < rows, emitRow);
-      else
-        emitRow();
-    }
+          if (nested->getNumResults() != 0)
+            b.clone(*nested, mapping);
+      }
+    for (auto &[row, mapping] : pending)
+      emitIf(b, rows < 8 ? row < rows : Int::constant(b, b.getI1Type(), 1),
+             [&] {
+               for (Operation *nested : perRow)
+                 if (nested->getNumResults() == 0)
+                   b.clone(*nested, mapping);
+             });
+  }
+
+  /// The row groups to take at once: several if each has loads to wait for.
+  int64_t getBatch() const {
+    return llvm::any_of(perRow, llvm::IsaPred<memref::LoadOp>) ? 4 : 1;
   }
 
 private:
@@ -88,8 +101,12 @@ static void finishInRegisters(ImplicitLocOpBuilder &b, ReduceOp op) {
   Int lane = Int(b, PinOp::create(b, getThread(b))) % kWarpSize;
   for (int64_t t = 0; t < schedule.getRecords(); ++t) {
     Epilogue epilogue(b, op, firstRecord + t, lane);
-    for (int64_t r = 0; r < schedule.getRowGroups(); ++r)
-      epilogue.emit(Int::i32(b, r), getFragment(b, op, t, r));
+    int64_t groups = schedule.getRowGroups(), batch = epilogue.getBatch();
+    for (int64_t first = 0; first < groups; first += batch)
+      epilogue.emit(Int::i32(b, first),
+                    llvm::map_to_vector(
+                        llvm::seq(first, std::min(first + batch, groups)),
+                        [&](int64_t r) { return getFragment(b, op, t, r); }));
   }
 }
 

@@ -9,6 +9,7 @@
 #include "quant-opt/Target/CodeField.h"
 #include "quant-opt/Target/RecordLayout.h"
 
+#include "quant-opt/Support/Real.h"
 #include <cmath>
 
 using namespace mlir;
@@ -78,6 +79,8 @@ LoadedRecord::LoadedRecord(ImplicitLocOpBuilder &b, ContractOp op, Int chunk,
 
 Value LoadedRecord::decode(Value word, int64_t shift, int64_t column,
                            int unit) const {
+  if (record.getBits() == 16)
+    return splitPair(b, word, type);
   return DecodeOp::create(b, VectorType::get(2, type), word, record.getCode(),
                           shift, column, unit);
 }
@@ -185,22 +188,29 @@ Value LoadedRecord::applyPowerScale(Value values, int64_t group, int64_t column,
         b, DenseElementsAttr::get(VectorType::get(2, i16),
                                   b.getIntegerAttr(i16, number)));
   };
+  // The smallest code must overflow by the time that the factors stop growing.
+  if (unit != 0 && type.isF16() && record.getBits() == 8)
+    return applyPowerScale(scaleByPower(b, values, -unit), group, column, 0);
   // The sum of the two biased exponents. At the low end the product is 0 in any
-  // case, and at the high end one factor is infinite.
+  // case. At the high end the factors stay finite, so that a code of 0 stays 0.
   Value sum = arith::AddIOp::create(b, splitPair(b, getScaleBytes(group), i16),
                                     splat(2 * bias - 127 - unit));
   sum = arith::MinSIOp::create(b, arith::MaxSIOp::create(b, sum, splat(2)),
-                               splat(4 * bias + 1));
+                               splat(4 * bias + 2));
   Int both(b, vector::ExtractOp::create(
                   b,
                   vector::BitCastOp::create(
                       b, VectorType::get(1, b.getI32Type()), sum),
                   0));
   Int first = (both >> 1) & 0x7fff7fff;
-  for (Int exponents : {first, both - first})
+  for (Int exponents : {first, both - first}) {
+    Value bits = splitPair(b, exponents << mantissa, i16);
+    if (type.isF16())
+      bits = arith::MinSIOp::create(b, bits, splat(0x7bff));
     values = arith::MulFOp::create(
         b, values,
-        repeat(b, splitPair(b, exponents << mantissa, type), column));
+        repeat(b, arith::BitcastOp::create(b, values.getType(), bits), column));
+  }
   return values;
 }
 
@@ -295,7 +305,12 @@ Value LoadedRecord::addGroup(int64_t group, Value sums, Value products,
                                      inputSum, products);
   }
   Value factor = forColumns([&](int64_t column, int unit) {
-    return scaleByPower(b, getScale(group, column), -unit - getSumUnit(record));
+    Real scale(b, scaleByPower(b, getScale(group, column),
+                               -unit - getSumUnit(record)));
+    // Far beyond f16, any product but 0 still overflows the result.
+    bool isPower = isa_and_present<Float8E8M0FNUType>(record.getScale());
+    return isPower && unit != 0 ? scale.min(std::numeric_limits<float>::max())
+                                : scale;
   });
   return vector::FMAOp::create(b, products, factor, sums);
 }

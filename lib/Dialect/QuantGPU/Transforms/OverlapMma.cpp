@@ -71,7 +71,8 @@ static void overlap(scf::ForOp loop) {
   Value ring = release.getRing();
   Value none = Int::i32(b, -1);
   auto releaseHeld = [&](Value held) {
-    RingReleaseOp::create(b, ring, held, Int(b, held).differs(none));
+    RingReleaseOp::create(b, ring, held, Int(b, held).differs(none),
+                          /*after_mma=*/false);
   };
   loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
       rewriter, none, /*replaceInitOperandUsesInLoop=*/false,

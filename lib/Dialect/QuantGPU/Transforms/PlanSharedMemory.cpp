@@ -17,12 +17,14 @@ using namespace mlir;
 using namespace quant_opt;
 using namespace quant_opt::kernel;
 
-/// | rings, most aligned first | mailbox, if there is room | ... | barriers |
+/// | rings, most aligned first | scratch | mailbox, if there is room | ... |
+/// barriers |
 static LogicalResult plan(gpu::LaunchOp launch, const TargetInfo &target) {
   Block &body = launch.getBody().front();
   auto rings = llvm::to_vector(body.getOps<RingCreateOp>());
   auto mailboxes = llvm::to_vector(body.getOps<MailboxCreateOp>());
-  if (rings.empty() && mailboxes.empty())
+  auto scratches = llvm::to_vector(body.getOps<ScratchOp>());
+  if (rings.empty() && mailboxes.empty() && scratches.empty())
     return success();
   if (mailboxes.size() > 1)
     return launch.emitOpError("expected at most one mailbox, got ")
@@ -43,6 +45,12 @@ static LogicalResult plan(gpu::LaunchOp launch, const TargetInfo &target) {
     barriers -= 2 * stages * kBarrierBytes;
     ring.setBarriers(barriers);
   }
+  for (ScratchOp scratch : scratches) {
+    scratch.setOffset(end);
+    end += getSlotBytes(scratch.getType().getNumElements(), /*swizzled=*/false);
+  }
+  for (auto memory : body.getOps<TensorMemoryCreateOp>())
+    memory.setBarriers(barriers -= 2 * kBarrierBytes);
   for (MailboxCreateOp mailbox : mailboxes) {
     barriers -= kBarrierBytes;
     mailbox.setBarriers(barriers);
@@ -58,7 +66,8 @@ static LogicalResult plan(gpu::LaunchOp launch, const TargetInfo &target) {
            << end + total - barriers;
 
   ImplicitLocOpBuilder b(launch.getLoc(), launch);
-  launch.getDynamicSharedMemorySizeMutable().assign(Int::i32(b, total));
+  launch.getDynamicSharedMemorySizeMutable().assign(
+      Int::i32(b, barriers == total ? end : total));
   return success();
 }
 

@@ -140,12 +140,14 @@ static void emitConsumer(ImplicitLocOpBuilder &b, Copy &copy, Value ring) {
   Value step = countSteps(b, copy.loops);
   bool isLoaded = !llvm::all_of(users, llvm::IsaPred<WarpgroupMmaOp>);
   if (isLoaded)
-    RingReleaseOp::create(b, ring, Int(b, step) - 1, Int(b, step).differs(0));
+    RingReleaseOp::create(b, ring, Int(b, step) - 1, Int(b, step).differs(0),
+                          /*after_mma=*/false);
   b.setInsertionPoint(users.front());
   Value tile = RingGetOp::create(b, ring, step);
   b.setInsertionPointAfter(users.back());
   if (!isLoaded)
-    RingReleaseOp::create(b, ring, step, /*condition=*/nullptr);
+    RingReleaseOp::create(b, ring, step, /*condition=*/nullptr,
+                          /*after_mma=*/false);
   IRRewriter(b).replaceOp(stage, tile);
 }
 
@@ -183,7 +185,7 @@ static LogicalResult specialize(gpu::LaunchOp launch,
   Block &body = launch.getBody().front();
   SmallVector<Operation *> work;
   for (Operation &op : body.without_terminator())
-    if (!isa<MailboxCreateOp>(op))
+    if (!isa<MailboxCreateOp, ScratchOp>(op))
       work.push_back(&op);
   b.setInsertionPoint(body.getTerminator());
   SmallVector<Value> rings;

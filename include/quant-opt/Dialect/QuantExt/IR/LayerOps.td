@@ -45,6 +45,9 @@ def QuantExt_MatmulOp : QuantExt_Op<"matmul", [
     static llvm::SmallVector<mlir::AffineMap> getFactorMaps(mlir::MLIRContext *context,
                                                             bool transposed);
 
+    /// K is so short that the sum is cheapest in another matmul's epilogue.
+    bool isThin() { return getInput().getType().getDimSize(1) <= 64; }
+
     /// What follows the sum, in the terms of `fused_matmul`.
     mlir::OperandRange getExtras() { return getBiasMutable(); }
     llvm::SmallVector<mlir::AffineMap> getExtraMaps();

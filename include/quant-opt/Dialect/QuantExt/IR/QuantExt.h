@@ -48,6 +48,9 @@ int64_t countBlocks(int64_t size, int64_t each);
 /// matmuls and rotations. Such an argument can be bound once for many calls.
 bool isWeightArgument(mlir::BlockArgument argument);
 
+/// Whether `function` is another's initializer, check or portable twin.
+bool isPartOfAnother(mlir::Operation *function);
+
 /// The tensors that store a quantized one. Those that it lacks are null.
 struct StoredTensors {
   mlir::Value codes;

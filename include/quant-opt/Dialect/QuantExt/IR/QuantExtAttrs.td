@@ -140,6 +140,10 @@ def QuantExt_FormatAttr : QuantExt_Attr<"Format", "format"> {
     bool isBlockScaled() const {
       return llvm::isa<mlir::Float4E2M1FNType>(getCode()) && getScale().getWidth() == 8;
     }
+    FormatAttr withoutGlobal() const {
+      return get(getContext(), getCode(), getPacking(), getBlock(), getScale(),
+                 getZeroPacking(), getZeroOffset(), getZero(), getGroups(), Global::None);
+    }
   }];
 }
 

@@ -4,7 +4,9 @@
 #define QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_PASSES_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/Pass.h"
+#include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 
 namespace quant_opt::ext {
 

@@ -16,32 +16,85 @@ def PrepareResultsPass : Pass<"quant-prepare-results", "::mlir::func::FuncOp"> {
                            "::mlir::memref::MemRefDialect"];
 }
 
-def ProtectArgumentsPass
-    : Pass<"quant-protect-arguments", "::mlir::func::FuncOp"> {
-  let summary = "Keeps bufferization from writing into the caller's tensors";
-  let dependentDialects = ["::mlir::bufferization::BufferizationDialect"];
+def BufferizePass : Pass<"quant-one-shot-bufferize", "::mlir::ModuleOp"> {
+  let summary = "Runs upstream's bufferization around the kernels";
+  let description = [{
+    Functions take contiguous buffers, and never write to them. The inside of a
+    `fused_generic` stays on tensors.
+  }];
+  let dependentDialects = ["::mlir::bufferization::BufferizationDialect",
+                           "::mlir::memref::MemRefDialect"];
 }
 
-def LayOutPass : Pass<"quant-lay-out", "::mlir::func::FuncOp"> {
-  let summary = "Joins `dequantize` and `matmul` over repacked weights";
-  let description = [{
-    A `matmul` whose weight comes from `dequantize` becomes a `repack` and a
-    `fused_matmul`, whose epilogue takes the bias and all scales that commute
-    with the sum. Rows with a group index are sorted, and the input is permuted
-    to match; it is padded with zeros where K is no multiple of 64. An FP4 input
-    is widened exactly. A matmul that stays gets a remark.
-  }];
+class TensorPass<string name, string op = "::mlir::func::FuncOp"> : Pass<name, op> {
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::linalg::LinalgDialect",
-                           "::mlir::tensor::TensorDialect"];
+                           "::mlir::math::MathDialect",
+                           "::mlir::tensor::TensorDialect",
+                           "::quant_opt::ext::QuantExtDialect"];
+}
+
+def GuardNativePass : TensorPass<"quant-guard-native", "::mlir::ModuleOp"> {
+  let summary = "Gives a function with native FP4 matmuls a check and a fallback";
+  let description = [{
+    The fallback is a copy whose matmuls are `portable`. The check takes no
+    arguments, runs each kind of matmul both ways on generated operands, and
+    returns 1 for each result that agrees. The runtime calls it when it loads
+    the function.
+  }];
+  let options = [ChipOption];
+}
+
+def LayOutPass : TensorPass<"quant-lay-out"> {
+  let summary = "Turns matmuls into kernels over repacked weights";
+  let description = [{
+    A `matmul` becomes a `repack` and a `fused_matmul`, whose epilogue takes the
+    bias and all scales that commute with the sum. Rows with a group index are
+    sorted, and the input is permuted to match; it is padded with zeros where K is
+    no multiple of 64. With an FP4 input, both operands become panels if the chip
+    can multiply those, and otherwise the input is widened exactly.
+
+    A plain weight with K up to 64 stays, for an epilogue to take. Any other
+    matmul that stays gets a remark. A `rotate_givens` of 16-bit floats becomes a
+    diagonal matmul.
+  }];
+  let options = [ChipOption];
+}
+
+def FuseEpiloguesPass : TensorPass<"quant-fuse-epilogues"> {
+  let summary = "Moves elementwise ops into the matmul that they follow";
+  let description = [{
+    Expects `linalg.generic`s. One that is all that reads a matmul's result
+    becomes its epilogue, and its other operands become extras. If it reads two
+    matmuls of one input, or two slices of one, their columns are paired. What is
+    declined gets a remark.
+  }];
+}
+
+def FuseGenericsPass : TensorPass<"quant-fuse-generics"> {
+  let summary = "Puts every linalg op into a `fused_generic`";
+  let description = [{
+    A kernel takes the producers that only it reads. Reductions, and results that
+    are gathered many times, join only if rows stay apart and fit in shared memory.
+    A producer that is also read later becomes one more result.
+  }];
+  let options = [ChipOption];
+}
+
+def ShareLaunchesPass : TensorPass<"quant-share-launches"> {
+  let summary = "Marks matmuls of one source to run as one kernel";
+  let description = [{
+    They become neighbours, with the same `quant_ext.launch`. Each keeps its own
+    format, rotation, permutation and epilogue, and gets its own part of the card.
+  }];
 }
 
 def HoistInitializerPass : Pass<"quant-hoist-initializer", "::mlir::ModuleOp"> {
   let summary = "Moves the repacking of weights out of each call";
   let description = [{
-    A statically shaped argument that only ops on stored weights read is a weight.
-    Each `sort_groups` and `repack` of weights or constants moves to a new
-    function, and a result that is still needed becomes a trailing argument
+    Each op that repacks moves to a new function, with all that it needs, if that
+    starts from weight arguments and constants alone,
+    and a result that is still needed becomes a trailing argument
     marked `quant_ext.prepared`. The other arguments
     of both functions remember where they stood, in `quant_ext.position`.
     Functions that the module itself calls stay as they are.
@@ -53,7 +106,9 @@ def SchedulePass : Pass<"quant-schedule", "::mlir::func::FuncOp"> {
   let description = [{
     A schedule that is already there is checked against the target, and gets its
     ring depths. Otherwise a cost model chooses. With a dynamic row count that
-    gives a chain of `scf.if`, with one matmul for each range of rows.
+    gives a chain of `scf.if`, with one matmul for each range of rows. Matmuls
+    that share a launch get schedules of one shape, and a `fused_generic` that only
+    they read becomes their prologue at few rows.
   }];
   let options = [ChipOption, MultiprocessorsOption];
   let dependentDialects = ["::mlir::arith::ArithDialect",

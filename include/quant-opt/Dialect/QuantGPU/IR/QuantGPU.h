@@ -25,9 +25,9 @@ mlir::VectorType getSumsType(ext::ScheduleAttr schedule);
 TileType getInputTileType(ext::ScheduleAttr schedule, mlir::Type element);
 TileType getRecordTileType(ext::ScheduleAttr schedule, ext::RecordAttr record);
 
-/// Where a tile of the input keeps the eight elements from `k` in `row`, in
-/// bytes.
-Int getTileByte(TileType tile, Int row, Int k);
+/// Where a tile of the input keeps eight elements of `row`, in bytes: those
+/// that come `further` such pieces after `k`, in the same panel.
+Int getTileByte(TileType tile, Int row, Int k, Int further);
 
 } // namespace quant_opt::kernel
 

@@ -499,17 +499,20 @@ def QuantGPU_TensorMemoryCreateOp : QuantGPU_Op<"tensor_memory.create"> {
 
 def QuantGPU_TensorMemoryMmaOp : QuantGPU_Op<"tensor_memory.mma", [
     Synchronizes, AllTypesMatch<["input", "weights"]>]> {
-  let summary = "Starts the product of two panels, which it adds if `accumulates`";
+  let summary = "Starts the product of two panels, and adds it to the earlier steps'";
   let description = [{
+    Steps count from 0. Their scales take turns at eight places in tensor memory,
+    so the eighth before this one must have ended.
+
     ```mlir
-    quant_gpu.tensor_memory.mma %memory, %x, %w, %accumulates record(#record)
+    quant_gpu.tensor_memory.mma %memory, %x, %w, %step record(#record)
         : <1x1x2304xi32>
     ```
   }];
   let arguments = (ins QuantGPU_TensorMemory:$memory, QuantGPU_Tile:$input,
-                       QuantGPU_Tile:$weights, I1:$accumulates, QuantExt_RecordAttr:$record);
+                       QuantGPU_Tile:$weights, I32:$step, QuantExt_RecordAttr:$record);
   let assemblyFormat = [{
-    $memory `,` $input `,` $weights `,` $accumulates `record` `(` $record `)` attr-dict
+    $memory `,` $input `,` $weights `,` $step `record` `(` $record `)` attr-dict
     `:` type($input)
   }];
 }

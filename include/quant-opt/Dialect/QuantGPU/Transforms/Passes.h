@@ -4,6 +4,7 @@
 #define QUANT_OPT_DIALECT_QUANTGPU_TRANSFORMS_PASSES_H
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/Pass.h"
 
 namespace quant_opt::kernel {

@@ -18,8 +18,10 @@ def DistributePass : KernelPass<"quant-gpu-distribute"> {
     The schedule's family picks `mma` or `warpgroup_mma`. With fragment scaling
     the weights are finished before they are multiplied. With sum scaling the
     raw codes are multiplied, and each group's sum is then corrected by the zero
-    point times the sum of the input, and scaled.
+    point times the sum of the input, and scaled. Panels take `scaled_mma`,
+    unless the chip has tensor memory: then they stay as they are.
   }];
+  let options = [ChipOption];
 }
 
 def ExpandReducePass : KernelPass<"quant-gpu-expand-reduce"> {
@@ -40,6 +42,15 @@ def SpecializeWarpsPass : KernelPass<"quant-gpu-specialize-warps"> {
     and an inner loop's bounds must not change from one iteration to the next.
   }];
   let options = [ChipOption];
+}
+
+def UseTensorMemoryPass : KernelPass<"quant-gpu-use-tensor-memory"> {
+  let summary = "Has one warp multiply panels into tensor memory";
+  let description = [{
+    Expects roles. The loop around a `contract` of panels runs in the first warp
+    alone, and the tensor core releases each tile when it has read it. All four
+    warps then load their sums.
+  }];
 }
 
 def OverlapMmaPass : KernelPass<"quant-gpu-overlap-mma"> {
@@ -64,9 +75,9 @@ def PlaceDependencyWaitPass : KernelPass<"quant-gpu-place-dependency-wait"> {
 }
 
 def PlanSharedMemoryPass : KernelPass<"quant-gpu-plan-shared-memory"> {
-  let summary = "Places rings, mailboxes and barriers in one buffer";
+  let summary = "Places rings, scratch, mailboxes and barriers in one buffer";
   let description = [{
-    A mailbox that does not fit beside the rings goes over them. The launch asks
+    A mailbox that does not fit beside the rings goes over them. A launch with rings asks
     for its whole share of the SM even if less would do: otherwise more blocks
     than the schedule intends can land on one SM, while another stays idle.
   }];

@@ -1,0 +1,302 @@
+//===- FuseGenerics.cpp - Linalg ops into kernels -------------------------===//
+
+#include "mlir/Transforms/RegionUtils.h"
+#include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
+#include "quant-opt/Support/Generics.h"
+#include "quant-opt/Target/RowPlan.h"
+#include "quant-opt/Target/TargetInfo.h"
+
+namespace quant_opt::ext {
+#define GEN_PASS_DEF_FUSEGENERICSPASS
+#include "quant-opt/Dialect/QuantExt/Transforms/Passes.h.inc"
+} // namespace quant_opt::ext
+
+using namespace mlir;
+using namespace quant_opt;
+using namespace quant_opt::ext;
+
+using linalg::LinalgOp;
+
+/// A stage that gathers more than this for each result needs more than one SM.
+static constexpr int64_t kMaxStageGathers = 64;
+/// From this length on, a team shares a reduction.
+static constexpr int64_t kMinSharedLength = 64;
+/// From this width on, a reduction down columns has enough threads without.
+static constexpr int64_t kMinColumns = 256;
+
+/// Whether `op` costs nothing, so that each kernel gets its own copy.
+static bool isFree(Operation *op) {
+  if (DenseElementsAttr values; matchPattern(op, m_Constant(&values)))
+    return values.isSplat();
+  if (isView(op) || isa<tensor::EmptyOp, linalg::FillOp>(op) ||
+      op->hasTrait<OpTrait::ConstantLike>())
+    return op->getNumResults() == 1;
+  // Sizes are computed outside, where upstream's patterns simplify them.
+  return isMemoryEffectFree(op) && op->getNumRegions() == 0 &&
+         llvm::all_of(op->getResultTypes(),
+                      [](Type type) { return type.isIntOrFloat(); });
+}
+
+static bool dependsOnLoop(Value index, unsigned dim) {
+  if (auto loop = index.getDefiningOp<linalg::IndexOp>())
+    return loop.getDim() == dim;
+  Operation *op = index.getDefiningOp();
+  return op && llvm::any_of(op->getOperands(), [&](Value operand) {
+           return dependsOnLoop(operand, dim);
+         });
+}
+
+/// Whether the threads of a team had better share each of `op`'s reductions.
+static bool sharesReduction(LinalgOp op) {
+  int64_t length = getReductionLength(op),
+          width = getRowWidth(op->getResult(0));
+  if (op->getNumResults() != 1 || width <= 0 ||
+      (length >= 0 && length < kMinSharedLength))
+    return false;
+  SmallVector<unsigned> reductions;
+  op.getReductionDims(reductions);
+  bool goesDown = false;
+  for (AffineMap map : op.getIndexingMapsArray())
+    goesDown |= map.getNumResults() > 1 &&
+                map.isFunctionOfDim(reductions.back()) &&
+                !map.getResults().back().isFunctionOfDim(reductions.back());
+  op->walk([&](tensor::ExtractOp gather) {
+    goesDown |= gather.getIndices().size() > 1 &&
+                dependsOnLoop(gather.getIndices().front(), reductions.back());
+  });
+  return !goesDown || width < kMinColumns;
+}
+
+namespace {
+
+/// The ops of one kernel, grown from the last towards their producers.
+class Group {
+public:
+  Group(LinalgOp root, const TargetInfo &target);
+
+  /// Adds `op` if the kernel stays possible, and no work is multiplied.
+  void tryToAdd(LinalgOp op);
+  void outline();
+
+private:
+  struct State {
+    /// In the order of the block.
+    SmallVector<Operation *> ops;
+    SmallVector<Value> results;
+    /// Nothing yet; 0 if an op reads another's other rows.
+    std::optional<int64_t> segments;
+    bool hasStages = false;
+
+    void addRead(int64_t own) {
+      segments =
+          own == 0 || segments == 0 ? 0 : std::gcd(segments.value_or(0), own);
+    }
+    bool needsTeams() const { return hasStages || results.size() > 1; }
+  };
+
+  bool addReads(State &next, Value result, Value view) const;
+  bool fits(const State &state) const;
+  std::optional<int64_t> chooseSegments() const;
+
+  LinalgOp root;
+  const TargetInfo &target;
+  State state;
+};
+
+/// Copies what a value needs into a region, whose arguments take the rest.
+struct Importer {
+  OpBuilder b;
+  ArrayRef<Operation *> ops;
+  IRMapping mapping = {};
+  SmallVector<Value> inputs = {};
+
+  Value get(Value value) {
+    if (mapping.contains(value))
+      return mapping.lookup(value);
+    Operation *op = value.getDefiningOp();
+    if (!op || (!isFree(op) && !llvm::is_contained(ops, op))) {
+      inputs.push_back(value);
+      mapping.map(value,
+                  b.getBlock()->addArgument(value.getType(), value.getLoc()));
+      return mapping.lookup(value);
+    }
+    SetVector<Value> needed(op->operand_begin(), op->operand_end());
+    getUsedValuesDefinedAbove(op->getRegions(), needed);
+    for (Value operand : needed)
+      get(operand);
+    b.clone(*op, mapping);
+    return mapping.lookup(value);
+  }
+};
+
+} // namespace
+
+Group::Group(LinalgOp root, const TargetInfo &target)
+    : root(root), target(target),
+      state{{root}, root->getResults(), std::nullopt} {}
+
+/// Accounts for the uses of `view`, which is `result` or a view of it.
+bool Group::addReads(State &next, Value result, Value view) const {
+  return llvm::all_of(view.getUses(), [&](OpOperand &use) {
+    if (isView(use.getOwner()))
+      return addReads(next, result, use.getOwner()->getResult(0));
+    LinalgOp reader = getReader(use);
+    if (!reader || !llvm::is_contained(state.ops, reader)) {
+      if (!llvm::is_contained(next.results, result))
+        next.results.push_back(result);
+      // What is as large as the kernel's result, and leads to other kernels of
+      // this kind, is better shared by all of them.
+      Operation *user =
+          root->getBlock()->findAncestorOpInBlock(*use.getOwner());
+      return view == result && root->isBeforeInBlock(user) &&
+             (!isa<LinalgOp, FusedGenericOp>(user) ||
+              getRowWidth(result) < getRowWidth(root->getResult(0)));
+    }
+    next.addRead(view == result ? getSegments(use) : 0);
+    // A matmul reads each element many times.
+    return use.getOwner() != reader || reader.getNumReductionLoops() == 0 ||
+           reader.isDpsInit(&use) ||
+           reader.getMatchingIndexingMap(&use).getNumResults() ==
+               reader.getNumLoops();
+  });
+}
+
+bool Group::fits(const State &state) const {
+  return state.segments > 0 &&
+         llvm::all_of(state.results,
+                      [](Value result) { return getRowWidth(result) > 0; }) &&
+         planRows(state.ops, state.results, *state.segments)
+                 .getScratchBytes() <= target.getSharedBytesPerBlock(1);
+}
+
+void Group::tryToAdd(LinalgOp op) {
+  State next = state;
+  next.ops.insert(next.ops.begin(), op);
+  if (llvm::none_of(
+          op->getResults(),
+          [&](Value result) { return isReadBy(result, state.ops); }) ||
+      !llvm::all_of(op->getResults(), [&](Value result) {
+        return addReads(next, result, result);
+      }))
+    return;
+  if (llvm::any_of(op->getResults(),
+                   [&](Value result) { return isStage(result, next.ops); })) {
+    next.hasStages = true;
+    if (llvm::range_size(op.getBlock()->getOps<tensor::ExtractOp>()) >
+        kMaxStageGathers)
+      return;
+  }
+  if (!next.needsTeams() || fits(next))
+    state = next;
+}
+
+std::optional<int64_t> Group::chooseSegments() const {
+  if (state.needsTeams())
+    return state.segments.value_or(1);
+  State teams = state;
+  bool scatters = false;
+  for (Operation *op : state.ops)
+    op->walk([&](tensor::ExtractOp gather) {
+      if (OpOperand &use = gather.getTensorMutable(); isScattered(use)) {
+        teams.addRead(getSegments(use));
+        scatters = true;
+      }
+    });
+  if (scatters && fits(teams))
+    return teams.segments;
+  return sharesReduction(root) ? std::optional(getRowWidth(root->getResult(0)))
+                               : std::nullopt;
+}
+
+void Group::outline() {
+  ImplicitLocOpBuilder b(root.getLoc(), root);
+  IRRewriter rewriter(b);
+  auto getEmptyLike = [&](Value tensor) -> Value {
+    return tensor::EmptyOp::create(b, cast<RankedTensorType>(tensor.getType()),
+                                   getDynamicSizes(b, tensor));
+  };
+  SmallVector<Value> inits;
+  for (Value result : state.results) {
+    auto op = result.getDefiningOp<LinalgOp>();
+    OpOperand *init =
+        op.getDpsInitOperand(cast<OpResult>(result).getResultNumber());
+    // A slice that is only written stays the destination, to be filled in
+    // place.
+    bool isRead =
+        op.payloadUsesValueFromOperand(init) || op.getNumReductionLoops() != 0;
+    b.setInsertionPoint(op);
+    Value empty = getEmptyLike(init->get());
+    inits.push_back(!isRead &&
+                            init->get().getDefiningOp<tensor::ExtractSliceOp>()
+                        ? init->get()
+                        : empty);
+    if (!isRead)
+      rewriter.modifyOpInPlace(op, [&] { init->set(empty); });
+  }
+
+  b.setInsertionPoint(root);
+  std::optional<int64_t> segments = chooseSegments();
+  auto fused = FusedGenericOp::create(
+      b, ValueRange(state.results).getTypes(), ValueRange(), inits,
+      segments ? b.getI64IntegerAttr(*segments) : nullptr);
+  b.createBlock(&fused.getBodyRegion());
+  Importer importer = {b, state.ops};
+  YieldOp::create(b, llvm::map_to_vector(state.results, [&](Value result) {
+                    return importer.get(result);
+                  }));
+  fused.getInputsMutable().assign(importer.inputs);
+  rewriter.replaceAllUsesWith(state.results, fused.getResults());
+
+  // What is left of the group, and what only it needed, is dead now.
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::reverse(*fused->getBlock())))
+    if (op.use_empty() && (isFree(&op) || llvm::is_contained(state.ops, &op)) &&
+        isOpTriviallyDead(&op))
+      rewriter.eraseOp(&op);
+}
+
+static bool isFusable(Operation &op) {
+  auto generic = dyn_cast<LinalgOp>(op);
+  return generic && generic.hasPureTensorSemantics() && !op.use_empty() &&
+         isMemoryEffectFree(&op) &&
+         llvm::all_of(op.getResults(), [&](OpResult result) {
+           AffineMap map = generic.getIndexingMapMatchingResult(result);
+           return map.isProjectedPermutation() &&
+                  map.getNumResults() == generic.getNumParallelLoops();
+         });
+}
+
+static void fuse(Block &block, const TargetInfo &target) {
+  for (;;) {
+    auto candidates = llvm::make_filter_range(llvm::reverse(block), isFusable);
+    if (candidates.empty())
+      return;
+    Group group(cast<LinalgOp>(*candidates.begin()), target);
+    for (Operation &op : llvm::drop_begin(candidates))
+      if (!isFree(&op))
+        group.tryToAdd(cast<LinalgOp>(op));
+    group.outline();
+  }
+}
+
+namespace {
+
+struct FuseGenerics : ext::impl::FuseGenericsPassBase<FuseGenerics> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<TargetInfo> target = lookupTarget(getOperation(), chip);
+    if (failed(target))
+      return signalPassFailure();
+    getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (isa<LinalgOp, FusedGenericOp, FusedMatmulOp>(op))
+        return WalkResult::skip();
+      for (Region &region : op->getRegions())
+        for (Block &block : region)
+          fuse(block, *target);
+      return WalkResult::advance();
+    });
+  }
+};
+
+} // namespace
