@@ -41,10 +41,11 @@ LinalgOp quant_opt::getReader(OpOperand &use) {
 
 int64_t quant_opt::getSegments(OpOperand &use) {
   LinalgOp reader = getReader(use);
-  if (!reader || cast<ShapedType>(use.get().getType()).getRank() == 0 ||
-      ShapedType::isDynamic(getRowWidth(use.get())))
+  if (!reader || ShapedType::isDynamic(getRowWidth(use.get())))
     return 0;
   AffineMap written = reader.getIndexingMapsArray().back();
+  if (cast<ShapedType>(use.get().getType()).getRank() == 0)
+    return written.getNumResults() == 0 ? 1 : 0;
   if (written.getNumResults() == 0 ||
       !llvm::all_equal(
           llvm::map_range(reader->getResults(), [&](OpResult result) {
@@ -76,7 +77,7 @@ static bool isLoaded(Value index, Block *body) {
 
 bool quant_opt::isScattered(OpOperand &use) {
   auto extract = dyn_cast<tensor::ExtractOp>(use.getOwner());
-  return extract && getSegments(use) != 0 &&
+  return extract && !extract.getIndices().empty() && getSegments(use) != 0 &&
          isLoaded(extract.getIndices().back(), extract->getBlock());
 }
 

@@ -38,21 +38,43 @@ static bool isNative(Operation *op) {
              math::RsqrtOp, math::SqrtOp, math::TruncOp>(op);
 }
 
-/// Where an approximation is allowed, it is one multiplication and one
-/// instruction.
-static void useNativeExp(math::ExpOp op) {
-  if (!op.getType().isF32() ||
-      !arith::bitEnumContainsAll(op.getFastmath(), arith::FastMathFlags::afn))
+static Real approximateExp(ImplicitLocOpBuilder &b, Real x) {
+  Value exponent = x * std::numbers::log2e;
+  return {b, LLVM::CallIntrinsicOp::create(
+                 b, b.getF32Type(),
+                 b.getStringAttr("llvm.nvvm.ex2.approx.ftz.f32"), exponent)
+                 .getResult(0)};
+}
+
+/// Abramowitz and Stegun's 7.1.26, whose error is at most 1.5e-7.
+static Real approximateErf(ImplicitLocOpBuilder &b, Real x) {
+  Real t = Real::constant(b, 1).apply<arith::DivFOp>(
+      Value(x.abs().fma(0.3275911, 1.0)), arith::FastMathFlags::afn);
+  Real sum = Real::constant(b, 1.061405429);
+  for (double coefficient :
+       {-1.453152027, 1.421413741, -0.284496736, 0.254829592})
+    sum = sum.fma(t, coefficient);
+  return (-sum * t)
+      .fma(approximateExp(b, -x * x), 1.0)
+      .apply<math::CopySignOp>(Value(x));
+}
+
+/// Where an op allows it, the special function unit is several times as fast as
+/// upstream's polynomials.
+static void approximate(arith::ArithFastMathInterface op) {
+  if (!isa<math::ExpOp, math::ErfOp>(op) ||
+      !op->getResult(0).getType().isF32() ||
+      !arith::bitEnumContainsAll(op.getFastMathFlagsAttr().getValue(),
+                                 arith::FastMathFlags::afn))
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  Value exponent = Real(b, op.getOperand()) * std::numbers::log2e;
-  IRRewriter(b).replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
-      op, op.getType(), b.getStringAttr("llvm.nvvm.ex2.approx.ftz.f32"),
-      exponent);
+  IRRewriter(b).replaceOp(
+      op, Value((isa<math::ExpOp>(op) ? approximateExp : approximateErf)(
+              b, {b, op->getOperand(0)})));
 }
 
 static LogicalResult expandMath(gpu::GPUModuleOp module) {
-  module.walk(useNativeExp);
+  module.walk(approximate);
   SmallVector<Operation *> ops;
   module.walk([&](Operation *op) {
     if (isa_and_present<math::MathDialect>(op->getDialect()) && !isNative(op))

@@ -104,8 +104,8 @@ static void emitTeams(ImplicitLocOpBuilder &b, FusedGenericOp op,
   RowPlan plan = planRows(op, segments);
   int64_t perBlock =
       plan.threads > kWarpSize ? 1 : kBlockThreads / plan.threads;
-  while (plan.threads > 1 && perBlock * plan.threads > kWarpSize &&
-         perBlock > 1 && perBlock * plan.getScratchBytes() > kMaxBlockScratch)
+  while (perBlock > 1 && perBlock * plan.threads > kWarpSize &&
+         perBlock * plan.getScratchBytes() > kMaxBlockScratch)
     perBlock /= 2;
   Value buffer = op.getInits().front();
   Int all = Int::index(b, plan.segments);

@@ -10,6 +10,8 @@ using namespace mlir;
 using namespace quant_opt;
 
 static constexpr int64_t kMaxRunBytes = 16;
+/// What a block of code loads early has to wait in registers.
+static constexpr int64_t kMaxHoistedBytes = 256;
 
 struct Memory::Place {
   /// The buffer's allocation, as one axis.
@@ -178,12 +180,15 @@ bool Memory::hoist(Operation *op, Operation *anchor) {
 
 void Memory::hoistLoads() {
   DenseMap<Block *, Operation *> anchors;
+  DenseMap<Block *, uint64_t> bytes;
   for (Operation *op : globalLoads) {
     auto [entry, isNew] = anchors.try_emplace(op->getBlock());
     for (Operation &other : *op->getBlock())
       if (isNew && !entry->second && isFixed(&other))
         entry->second = &other;
-    if (entry->second)
+    bytes[op->getBlock()] += std::max<uint64_t>(
+        DataLayout().getTypeSize(op->getResult(0).getType()), 4);
+    if (entry->second && bytes[op->getBlock()] <= kMaxHoistedBytes)
       hoist(op, entry->second);
   }
 }

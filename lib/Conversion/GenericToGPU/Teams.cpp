@@ -168,7 +168,7 @@ void Teams::shareStage(const Phase &phase, const Index &row,
 void Teams::share(const Phase &phase, const Index &row, const Index &segment) {
   if (phase.isTotal)
     shareTotal(phase, locate(phase.value, row, segment));
-  else if (phase.slot && team.threads > 1)
+  else if (phase.slot)
     shareStage(phase, row, segment);
 }
 

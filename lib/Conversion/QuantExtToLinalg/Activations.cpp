@@ -12,8 +12,9 @@ using namespace quant_opt::ext;
 
 /// A GPU's own exponential and reciprocal are within a few units of f32's last
 /// place.
+static constexpr auto kApproximate = arith::FastMathFlags::afn;
+
 static Real sigmoid(ImplicitLocOpBuilder &b, Real x) {
-  constexpr auto kApproximate = arith::FastMathFlags::afn;
   Real denominator = (-x).apply<math::ExpOp>(kApproximate) + 1.0;
   return Real::constant(b, 1).apply<arith::DivFOp>(Value(denominator),
                                                    kApproximate);
@@ -25,7 +26,7 @@ static Real activate(ImplicitLocOpBuilder &b, Activation activation, Real x) {
   case Activation::Silu:
     return x * sigmoid(b, x);
   case Activation::Gelu:
-    return x * 0.5 * ((x * (1 / sqrt2)).apply<math::ErfOp>() + 1.0);
+    return x * 0.5 * ((x * (1 / sqrt2)).apply<math::ErfOp>(kApproximate) + 1.0);
   case Activation::GeluTanh:
     // (1 + tanh(u)) / 2 = sigmoid(2u)
     return x *

@@ -296,7 +296,13 @@ struct FuseEpilogues : ext::impl::FuseEpiloguesPassBase<FuseEpilogues> {
     getOperation().walk([&](GenericOp generic) {
       reason.clear();
       choose(generic, reason);
-      if (!reason.empty())
+      // What follows a reduction, as in a norm, could never have been an
+      // epilogue.
+      if (!reason.empty() &&
+          llvm::none_of(generic.getInputs(), [](Value input) {
+            auto producer = input.getDefiningOp<GenericOp>();
+            return producer && !producer.isAllParallelLoops();
+          }))
         emitRemark(generic.getLoc(),
                    "this op is not fused into a matmul's epilogue: ")
             << reason;

@@ -28,7 +28,14 @@ static constexpr int64_t kMinColumns = 256;
 static bool isFree(Operation *op) {
   if (DenseElementsAttr values; matchPattern(op, m_Constant(&values)))
     return values.isSplat();
-  if (isView(op) || isa<tensor::EmptyOp, linalg::FillOp>(op) ||
+  auto fill = dyn_cast<LinalgOp>(op);
+  if (fill && llvm::hasSingleElement(*fill.getBlock()) &&
+      llvm::none_of(op->getOpOperands(), [&](OpOperand &operand) {
+        return !fill.isScalar(&operand) &&
+               fill.payloadUsesValueFromOperand(&operand);
+      }))
+    return true;
+  if (isView(op) || isa<tensor::EmptyOp>(op) ||
       op->hasTrait<OpTrait::ConstantLike>())
     return op->getNumResults() == 1;
   // Sizes are computed outside, where upstream's patterns simplify them.
