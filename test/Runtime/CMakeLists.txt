@@ -9,7 +9,7 @@ link_libraries(QuantOptRuntime QuantOptMockDriver GTest::gtest_main)
 # hold a real driver.
 add_link_options(LINKER:--disable-new-dtags)
 
-add_executable(runtime-tests CacheTest.cpp LaunchTest.cpp ModuleFormatTest.cpp)
+add_executable(runtime-tests CacheTest.cpp GuardTest.cpp LaunchTest.cpp ModuleFormatTest.cpp)
 add_test(NAME runtime COMMAND runtime-tests)
 
 add_executable(capi-tests CApiTest.cpp ChooseTargetTest.cpp)

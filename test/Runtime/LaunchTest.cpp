@@ -225,6 +225,16 @@ TEST_F(Launching, RefusesWrongRows) {
   expectRefusal("argument 0: expected 0 to 2147482624 rows, got 2147482625");
 }
 
+TEST_F(Launching, TakesResultsOfAFractionOfTheRows) {
+  Module module = makeSample();
+  module.functions[0].run.results[0].shape[0] = 4 * kRows;
+  executable = loadOnGpu(module, "", Device(1));
+  EXPECT_TRUE(getError([&] { run(); }).ends_with("got tensor<7x32xf16>"));
+  EXPECT_TRUE(state.launches.empty());
+  yShape[0] = 2;
+  EXPECT_EQ(trace(), "+few;+add;");
+}
+
 TEST_F(Launching, RefusesWrongMemory) {
   call.workspace = toPointer(0x180);
   expectRefusal("expected a workspace aligned to 256 bytes, got address 0x180");

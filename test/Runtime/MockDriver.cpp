@@ -165,6 +165,8 @@ int cuLaunchKernelEx(const void *config, Kernel *function, void **parameters,
     launch.parameters.push_back(readAt<uint64_t>(parameters[i], 0));
   std::scoped_lock lock(mutex);
   getState().launches.push_back(launch);
+  if (getState().onLaunch)
+    getState().onLaunch(launch);
   return 0;
 }
 

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -41,6 +42,8 @@ struct State {
   /// While this is false, launches do not touch the heap.
   bool recording = true;
   int launchResult = 0;
+  /// If set, this stands for the work of each recorded launch.
+  std::function<void(const Launch &)> onLaunch;
 
   std::vector<Launch> launches;
   std::vector<TensorMap> maps;

@@ -74,6 +74,25 @@ TEST(ModuleFormat, RejectsUnsoundPlans) {
       "expected a plan's input 2 to be tensor<256xi32>, got tensor<512xi32>");
 }
 
+TEST(Shapes, RoundAFractionOfTheRowsUp) {
+  TensorType tiles{ElementType::F16, {3, 128 * kRows}};
+  EXPECT_TRUE(isDynamic(tiles));
+  for (auto [rows, count] : {std::pair(0, 0), {1, 1}, {128, 1}, {129, 2}}) {
+    EXPECT_EQ(withRows(tiles, rows).shape, (std::vector<int64_t>{3, count}));
+    EXPECT_EQ(getByteSize(tiles, rows), 6U * count);
+  }
+}
+
+TEST(ModuleFormat, KeepsFractionsOfTheRowsOutsideArguments) {
+  Module module = makeSample();
+  module.functions[0].run.results[0].shape[0] = 4 * kRows;
+  EXPECT_EQ(deserialize(serialize(module)).functions[0].run.results[0].shape[0],
+            4 * kRows);
+  module.functions[0].arguments[0].shape[0] = 4 * kRows;
+  EXPECT_EQ(getError([&] { deserialize(serialize(module)); }),
+            "invalid module: expected a dimension of 0 or more, got -4");
+}
+
 TEST(Expr, Evaluates) {
   EXPECT_EQ(evaluate(makeRowsExpr(Op::Add, 4), 9), 13);
   EXPECT_EQ(evaluate(makeRowsExpr(Op::Sub, 4), 9), 5);
