@@ -1,9 +1,9 @@
 // RUN: quant-opt %s --quant-decompose --split-input-file --verify-diagnostics --mlir-print-local-scope \
-// RUN:   | FileCheck %s --implicit-check-not=quant_ext.
+// RUN:   | FileCheck %s --implicit-check-not=" quant_ext."
 // RUN: quant-opt %s --quant-decompose=keep-fused --split-input-file | FileCheck %s --check-prefix=KEEP
 
 #format = #quant_ext.format<code = ui4, packing = <axis = 0>, block = [128, 1], scale = f16, zero_packing = <axis = 1>>
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
 
 // CHECK-LABEL: func @unpack
 // CHECK-SAME: (%[[WORDS:[a-z0-9_]+]]:
@@ -35,17 +35,17 @@ func.func @dequantize(%codes: tensor<16x8xi32>, %scales: tensor<1x8xf16>, %zeros
 // CHECK-LABEL: func @repack
 // CHECK-SAME: (%[[CODES:[a-z0-9_]+]]: {{[^%]+}}%[[SCALES:[a-z0-9_]+]]: {{[^%]+}}%[[ZEROS:[a-z0-9_]+]]:
 // CHECK: tensor.extract %[[CODES]][
-// CHECK: tensor.insert_slice {{.*}}[0, 0, 0] [1, 1, 256]
+// CHECK: tensor.insert_slice {{.*}}[0, 0, 0] [2, 1, 256]
 // CHECK: tensor.extract %[[SCALES]][
-// CHECK: tensor.insert_slice {{.*}}[0, 0, 256] [1, 1, 8]
+// CHECK: tensor.insert_slice {{.*}}[0, 0, 256] [2, 1, 8]
 // CHECK: tensor.extract %[[ZEROS]][
-// CHECK: tensor.insert_slice {{.*}}[0, 0, 264] [1, 1, 4]
+// CHECK: tensor.insert_slice {{.*}}[0, 0, 264] [2, 1, 4]
 // KEEP-LABEL: func @repack
 // KEEP-NOT: quant_ext.repack
-func.func @repack(%codes: tensor<16x8xi32>, %scales: tensor<1x8xf16>, %zeros: tensor<1x1xi32>) -> tensor<1x1x268xi32> {
-  %0 = quant_ext.repack 128 by 8 %codes, %scales, %zeros format(#format) record(#record)
-      : tensor<16x8xi32>, tensor<1x8xf16>, tensor<1x1xi32> -> tensor<1x1x268xi32>
-  return %0 : tensor<1x1x268xi32>
+func.func @repack(%codes: tensor<32x8xi32>, %scales: tensor<2x8xf16>, %zeros: tensor<2x1xi32>) -> tensor<2x1x268xi32> {
+  %0 = quant_ext.repack 256 by 8 %codes : tensor<32x8xi32> scales(%scales : tensor<2x8xf16>)
+      zeros(%zeros : tensor<2x1xi32>) format(#format) record(#record) -> tensor<2x1x268xi32>
+  return %0 : tensor<2x1x268xi32>
 }
 
 // The sums start from zero in f32, whatever the init holds.
@@ -82,7 +82,7 @@ func.func @fused(%x: tensor<?x1024xf16>, %records: tensor<8x2x268xi32>, %y: tens
 
 // -----
 
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
 
 func.func @buffers(%x: memref<?x1024xf16>, %records: memref<8x2x268xi32>, %y: memref<?x24xf32>) {
   // expected-error @+1 {{expected tensors, got buffers}}

@@ -1,6 +1,6 @@
 // RUN: quant-opt %s --quant-map-tiles-to-blocks --split-input-file --verify-diagnostics | FileCheck %s
 
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
 !records = memref<2x16x268xi32>
 !x = memref<8x256xf16, strided<[256, 1], offset: ?>>
 !w = memref<2x4x268xi32, strided<[4288, 268, 1], offset: ?>>
@@ -57,7 +57,7 @@ func.func @persistent(%x: memref<?x256xf16>, %w: !records, %y: memref<?x256xf32>
 // CHECK-LABEL: func @strided_input
 // CHECK-SAME: (%[[X:[a-z0-9_]+]]:
 // CHECK: %[[COPY:.+]] = memref.alloc({{.*}}) : memref<?x256xf16>
-// CHECK: linalg.copy ins(%[[X]] : {{.*}} outs(%[[COPY]] :
+// CHECK: memref.copy %[[X]], %[[COPY]] :
 // CHECK: gpu.launch
 // CHECK: %[[TILE:.+]] = memref.subview %[[COPY]][
 // CHECK: quant_ext.fused_matmul {{.*}} ins(%[[TILE]],
@@ -89,7 +89,7 @@ func.func @no_matmul(%y: memref<8xindex>) {
 
 // -----
 
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum>
 func.func @other_tiles(%x: memref<8x128xf16>, %w: memref<1x4x268xi32>, %y: memref<8x64xf32>) {
   scf.forall (%row, %column) = (0, 0) to (8, 64) step (8, 32) {

@@ -1,9 +1,14 @@
 // RUN: quant-opt %s --quant-matmul-to-quant-gpu --split-input-file --verify-diagnostics \
 // RUN:   | FileCheck %s --implicit-check-not=quant_ext.fused_matmul
 
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum,
                                 weight_stages = 3, input_stages = 2>
+#prologue = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum,
+                                weight_stages = 3, input_stages = 2, prologue = true>
+#panel = #quant_ext.schedule<family = panel, rows = 128, records = 2, warps_n = 4, scaling = fragment,
+                             weight_stages = 3, input_stages = 2>
+!panels = memref<2x1x2304xi32>
 !slice = memref<2x4x268xi32, strided<[4288, 268, 1], offset: 2144>>
 
 // K = 192 takes two steps. The copies read whole buffers, from the slices' offsets.
@@ -56,9 +61,71 @@ func.func @odd_columns(%n: index, %x: memref<8x128xf16>, %w: memref<1x4x268xi32>
   return
 }
 
+// A lane's two neighbouring sums make one result.
+// CHECK-LABEL: func @paired
+// CHECK: quant_gpu.reduce
+// CHECK-NEXT: ^bb0({{.*}}, %[[TOTALS:[a-z0-9_]+]]: vector<2xf32>):
+// CHECK: %[[ODD:.+]] = vector.extract %[[TOTALS]][1]
+// CHECK: memref.store %[[ODD]],
+// CHECK-NOT: store
+func.func @paired(%n: index, %x: memref<8x256xf16>, %w: memref<2x4x268xi32>, %y: memref<8x32xf32>) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    quant_ext.fused_matmul paired #record schedule #schedule
+        ins(%x, %w : memref<8x256xf16>, memref<2x4x268xi32>) maps [] outs(%y : memref<8x32xf32>) {
+    ^bb0(%other: f32, %sum: f32):
+      quant_ext.yield %sum : f32
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// CHECK-LABEL: func @panels
+// CHECK-COUNT-2: quant_gpu.stage {{.*}} -> <1x1x2304xi32>
+// CHECK: quant_gpu.contract {{.*}} vector<2x16x4xf32>
+func.func @panels(%n: index, %x: !panels, %w: !panels, %y: memref<128x128xf32>) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    quant_ext.fused_matmul <code = f4E2M1FN, group = 16, scale = f8E4M3FN> schedule #panel
+        ins(%x, %w : !panels, !panels) maps [] outs(%y : memref<128x128xf32>) {
+    ^bb0(%sum: f32):
+      quant_ext.yield %sum : f32
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// The op in front fills shared memory once, and only the weights are staged.
+// CHECK-LABEL: func @prologue
+// CHECK-NOT: quant_ext.fused_generic
+// CHECK: %[[SCRATCH:.+]] = quant_gpu.scratch : memref<4096xi8,
+// CHECK: arith.negf
+// CHECK: quant_gpu.barrier 1 warps 4
+// CHECK-NOT: zero_fill
+// CHECK: %[[INPUT:.+]] = quant_gpu.view_tile %[[SCRATCH]][
+// CHECK-NOT: zero_fill
+// CHECK: quant_gpu.contract %[[INPUT]],
+func.func @prologue(%n: index, %source: memref<8x256xf16>, %w: memref<2x4x268xi32>, %y: memref<8x64xf32>) {
+  %x = memref.alloc() : memref<8x256xf16>
+  quant_ext.fused_generic ins(%source : memref<8x256xf16>) outs(%x : memref<8x256xf16>) {
+  ^bb0(%in: tensor<8x256xf16>):
+    %negated = linalg.negf ins(%in : tensor<8x256xf16>) outs(%in : tensor<8x256xf16>) -> tensor<8x256xf16>
+    quant_ext.yield %negated : tensor<8x256xf16>
+  }
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    quant_ext.fused_matmul #record schedule #prologue
+        ins(%x, %w : memref<8x256xf16>, memref<2x4x268xi32>) maps [] outs(%y : memref<8x64xf32>) {
+    ^bb0(%sum: f32):
+      quant_ext.yield %sum : f32
+    }
+    gpu.terminator
+  } {quant_gpu.schedule = #prologue}
+  return
+}
+
 // -----
 
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum>
 func.func @no_stages(%n: index, %x: memref<8x128xf16>, %w: memref<1x4x268xi32>, %y: memref<8x63xf32>) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
@@ -75,16 +142,34 @@ func.func @no_stages(%n: index, %x: memref<8x128xf16>, %w: memref<1x4x268xi32>, 
 
 // -----
 
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum,
                                 weight_stages = 3, input_stages = 2>
-!half = memref<8x128xf16, strided<[256, 1]>>
+!half = memref<8x64xf16, strided<[256, 1]>>
 func.func @half_rows(%n: index, %wide: memref<8x256xf16>, %w: memref<1x4x268xi32>, %y: memref<8x63xf32>) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
-    %x = memref.subview %wide[0, 0] [8, 128] [1, 1] : memref<8x256xf16> to !half
-    // expected-error @+1 {{expected whole rows of the input}}
+    %x = memref.subview %wide[0, 0] [8, 64] [1, 1] : memref<8x256xf16> to !half
+    // expected-error @+1 {{expected whole rows of the input, or whole steps}}
     quant_ext.fused_matmul #record schedule #schedule ins(%x, %w : !half, memref<1x4x268xi32>)
         maps [] outs(%y : memref<8x63xf32>) {
+    ^bb0(%sum: f32):
+      quant_ext.yield %sum : f32
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// -----
+
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
+#prologue = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum,
+                                weight_stages = 3, input_stages = 2, prologue = true>
+func.func @no_front(%n: index, %x: memref<8x256xf16>, %w: memref<2x4x268xi32>, %y: memref<8x64xf32>) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    // expected-error @+1 {{expected a fused_generic that writes the input, for the prologue}}
+    quant_ext.fused_matmul #record schedule #prologue
+        ins(%x, %w : memref<8x256xf16>, memref<2x4x268xi32>) maps [] outs(%y : memref<8x64xf32>) {
     ^bb0(%sum: f32):
       quant_ext.yield %sum : f32
     }

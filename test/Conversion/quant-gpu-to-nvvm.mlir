@@ -1,7 +1,6 @@
 // RUN: quant-opt %s --quant-gpu-to-nvvm --split-input-file --verify-diagnostics \
 // RUN:   | FileCheck %s --implicit-check-not=" quant_gpu."
 
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
 !input = !quant_gpu.tile<16x128xf16, swizzled>
 !records = !quant_gpu.tile<2x4x268xi32>
 
@@ -85,9 +84,10 @@ func.func @ring_of_inputs(%n: index, %x: memref<?x256xf16>, %i: i32) {
 // CHECK-DAG: llvm.inline_asm {{.*}}"lop3.b32 {{.*}}, %[[LOW]], %[[BIAS_1024]] :
 // CHECK-DAG: llvm.inline_asm {{.*}}"lop3.b32 {{.*}}, %[[HIGH]], %[[BIAS_64]] :
 // CHECK: nvvm.mma.sync {{.*}}shape = #nvvm.shape<m = 16, n = 8, k = 16>
-func.func @decode(%n: index, %word: i32, %b: vector<2x2xf16>, %sums: vector<4xf32>) {
+func.func @decode(%n: index, %word: i32, %a: vector<4x2xf16>, %b: vector<2x2xf16>, %sums: vector<4xf32>) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
-    %a = quant_gpu.decode %word record(#record) : vector<4x2xf16>
+    %first = quant_gpu.decode ui4 in %word shift 0 column 0 unit 0 : vector<2xf16>
+    %second = quant_gpu.decode ui4 in %word shift 4 column 1 unit 0 : vector<2xf16>
     %next = quant_gpu.mma %a, %b, %sums : vector<4x2xf16>, vector<2x2xf16>, vector<4xf32>
     gpu.terminator
   }
@@ -95,11 +95,26 @@ func.func @decode(%n: index, %word: i32, %b: vector<2x2xf16>, %sums: vector<4xf3
 }
 
 // CHECK-LABEL: func @decode_subnormal
+// CHECK: %[[SHIFTED:.+]] = arith.shrui %{{.+}}, %c8_i32
+// CHECK: arith.andi %[[SHIFTED]], %c[[#0x000f000f]]_i32
 // CHECK-NOT: lop3
-// CHECK-COUNT-4: arith.andi
 func.func @decode_subnormal(%n: index, %word: i32) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
-    %a = quant_gpu.decode %word record(#record) subnormal : vector<4x2xf16>
+    %pair = quant_gpu.decode ui4 in %word shift 8 column 0 unit -24 : vector<2xf16>
+    gpu.terminator
+  }
+  return
+}
+
+// The magnitude goes to bits 11 to 9, and the sign to bit 15.
+// CHECK-LABEL: func @decode_fp4
+// CHECK-DAG: %[[MAGNITUDE:.+]] = arith.shli %{{.+}}, %c9_i32
+// CHECK-DAG: arith.andi %[[MAGNITUDE]], %c[[#0x0e000e00]]_i32
+// CHECK-DAG: %[[SIGN:.+]] = arith.shli %{{.+}}, %c12_i32
+// CHECK-DAG: arith.andi %[[SIGN]], %c-[[#0x7fff8000]]_i32
+func.func @decode_fp4(%n: index, %word: i32) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    %pair = quant_gpu.decode f4E2M1FN in %word shift 0 column 0 unit -14 : vector<2xf16>
     gpu.terminator
   }
   return

@@ -12,9 +12,17 @@ ALIASES = """
                           zero_packing = <axis = 1>>
 #symmetric = #quant_ext.format<code = ui4, packing = <axis = 0>, block = [128, 1], scale = f16,
                                zero_offset = 8>
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16{zero}>
+#nvfp4 = #quant_ext.format<code = f4E2M1FN, packing = <axis = 1>, block = [1, 16],
+                           scale = f8E4M3FN, global = multiply>
+#record = #quant_ext.record<{record}>
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 2, warps_n = 4, scaling = sum>
 """
+# What `#record` stands for, by a part of the example. The first match counts.
+RECORDS = {
+    "tensor_memory": "code = f4E2M1FN, group = 16, scale = f8E4M3FN",
+    "quant_gpu.": "code = ui4, group = 128, scale = f16, zeros = ui4",
+    "": "code = ui4, group = 128, scale = f16, zero = 8",
+}
 
 
 def parse(text):
@@ -30,7 +38,7 @@ def declare(example, types):
 def check(example):
     if example.lstrip().startswith("#"):
         return parse(example)
-    aliases = ALIASES.format(zero=", zero = 8" if "quant_ext." in example else "")
+    aliases = ALIASES.format(record=next(RECORDS[part] for part in RECORDS if part in example))
     defined = re.findall(r"%\w+(?=(?:, %\w+)* =|:)", example)
     types = {name: "none" for name in re.findall(r"%\w+", example) if name not in defined}
     # The parser names the type that it wants for each value in turn.

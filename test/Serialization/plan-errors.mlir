@@ -27,7 +27,7 @@ func.func @f(%x: memref<?xf32>) {
   %size = arith.xori %rows, %c5 : index
   // CHECK: :[[@LINE+1]]:{{[0-9]+}}: error: expected each dynamic size to be the row count
   %t = memref.alloc(%size) : memref<?xf32>
-  linalg.copy ins(%t : memref<?xf32>) outs(%x : memref<?xf32>)
+  memref.copy %t, %x : memref<?xf32> to memref<?xf32>
   return
 }
 
@@ -39,19 +39,19 @@ func.func @f(%x: memref<?xf32>) {
   // CHECK: :[[@LINE+1]]:{{[0-9]+}}: error: expected a size that follows from the row count
   %size = arith.xori %rows, %c5 : index
   %view = memref.subview %x[0] [%size] [1] : memref<?xf32> to memref<?xf32, strided<[1]>>
-  linalg.exp ins(%view : memref<?xf32, strided<[1]>>) outs(%view : memref<?xf32, strided<[1]>>)
+  memref.copy %x, %view : memref<?xf32> to memref<?xf32, strided<[1]>>
   return
 }
 
 //--- branch.mlir
-func.func @f(%x: memref<?xf32>) {
+func.func @f(%x: memref<?xf32>, %y: memref<?xf32>) {
   %c0 = arith.constant 0 : index
   %c5 = arith.constant 5 : index
   %rows = memref.dim %x, %c0 : memref<?xf32>
   %five = arith.cmpi eq, %rows, %c5 : index
   // CHECK: :[[@LINE+1]]:{{[0-9]+}}: error: expected a branch on the row count, with no results
   scf.if %five {
-    linalg.exp ins(%x : memref<?xf32>) outs(%x : memref<?xf32>)
+    memref.copy %x, %y : memref<?xf32> to memref<?xf32>
   }
   return
 }
@@ -84,7 +84,7 @@ memref.global "private" @table : memref<4xf32> = uninitialized
 func.func @f(%x: memref<4xf32>) {
   // CHECK: :[[@LINE+1]]:{{[0-9]+}}: error: expected a dense constant
   %table = memref.get_global @table : memref<4xf32>
-  linalg.copy ins(%table : memref<4xf32>) outs(%x : memref<4xf32>)
+  memref.copy %table, %x : memref<4xf32> to memref<4xf32>
   return
 }
 

@@ -1,6 +1,6 @@
 // RUN: quant-opt %s --quant-bufferize | FileCheck %s
 
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
 
 // The init is not read, so nothing is copied from it.
 // CHECK-LABEL: func @unread_init

@@ -12,6 +12,17 @@ func.func @returned_twice(%x: memref<?x8xf32>) -> (memref<4x?xf32>, memref<4x?xf
   return %y, %y : memref<4x?xf32>, memref<4x?xf32>
 }
 
+// CHECK-LABEL: func @tiles_of_rows
+// CHECK-SAME: -> (memref<?x512xi8> {quant_ext.row_divisor = 128 : i64})
+func.func @tiles_of_rows(%x: memref<?x4xi8>) -> memref<?x512xi8> {
+  %c0 = arith.constant 0 : index
+  %c128 = arith.constant 128 : index
+  %rows = memref.dim %x, %c0 : memref<?x4xi8>
+  %tiles = arith.ceildivui %rows, %c128 : index
+  %y = memref.alloc(%tiles) : memref<?x512xi8>
+  return %y : memref<?x512xi8>
+}
+
 // No caller from outside allocates for it.
 // CHECK-LABEL: func private @helper
 // CHECK-NEXT: %[[Y:.+]] = memref.alloc
@@ -28,7 +39,7 @@ func.func @twice_the_rows(%x: memref<?xf32>) -> memref<?xf32> {
   %rows = memref.dim %x, %c0 : memref<?xf32>
   %size = arith.addi %rows, %rows : index
   %y = memref.alloc(%size) : memref<?xf32>
-  // expected-error @+1 {{expected dimension 0 of result 0 to be static or the row count of an argument}}
+  // expected-error @+1 {{expected each dimension of result 0 to be static or the row count of an argument}}
   return %y : memref<?xf32>
 }
 

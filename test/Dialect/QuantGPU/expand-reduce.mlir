@@ -8,8 +8,8 @@ func.func private @store(i32, f32, vector<2xf32>)
 // CHECK-LABEL: func @in_registers
 // CHECK: %[[BIAS:.+]] = memref.load
 // CHECK: %[[EVEN:.+]] = vector.shuffle {{.*}} [0, 2]
-// CHECK: call @store(%{{.+}}, %[[BIAS]], %[[EVEN]])
 // CHECK: %[[ODD:.+]] = vector.shuffle {{.*}} [1, 3]
+// CHECK: call @store(%{{.+}}, %[[BIAS]], %[[EVEN]])
 // CHECK: call @store(%{{.+}}, %[[BIAS]], %[[ODD]])
 func.func @in_registers(%n: index, %sums: vector<1x1x4xf32>, %bias: memref<?xf32>) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {

@@ -53,7 +53,7 @@ func.func @f(%source: memref<?x96xf16>, %i: i32) {
 // -----
 
 func.func @f(%source: memref<2x4x264xi32>, %i: i32) {
-  // expected-error @+1 {{expected a static source with records of 268 words, got 'memref<2x4x264xi32>'}}
+  // expected-error @+1 {{expected a source of static depth, with records of 268 words, got 'memref<2x4x264xi32>'}}
   %0 = quant_gpu.stage %source[%i, %i, %i] stages 2 : memref<2x4x264xi32> -> <1x4x268xi32>
   return
 }
@@ -71,7 +71,7 @@ func.func @f(%ring: !quant_gpu.ring<2 of <8x128xf16, swizzled>>, %x: memref<?x12
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = fragment>
 func.func @f(%x: !quant_gpu.tile<1x4x268xi32>, %w: !quant_gpu.tile<1x4x268xi32>, %sums: vector<1x1x4xf32>) {
   // expected-error @+1 {{expected an input tile, got '!quant_gpu.tile<1x4x268xi32>'}}
-  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128, scale = f16>) schedule(#schedule)
+  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128, scale = f16, zeros = ui4>) schedule(#schedule)
       : <1x4x268xi32>, <1x4x268xi32>, vector<1x1x4xf32>
   return
 }
@@ -81,7 +81,7 @@ func.func @f(%x: !quant_gpu.tile<1x4x268xi32>, %w: !quant_gpu.tile<1x4x268xi32>,
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = fragment>
 func.func @f(%x: !quant_gpu.tile<16x128xf16, swizzled>, %w: !quant_gpu.tile<1x4x268xi32>, %sums: vector<1x1x4xf32>) {
   // expected-error @+1 {{expected input of type '!quant_gpu.tile<8x128xf16, swizzled>', got}}
-  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128, scale = f16>) schedule(#schedule)
+  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128, scale = f16, zeros = ui4>) schedule(#schedule)
       : <16x128xf16, swizzled>, <1x4x268xi32>, vector<1x1x4xf32>
   return
 }
@@ -91,7 +91,7 @@ func.func @f(%x: !quant_gpu.tile<16x128xf16, swizzled>, %w: !quant_gpu.tile<1x4x
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = fragment>
 func.func @f(%x: !quant_gpu.tile<8x128xf16, swizzled>, %w: !quant_gpu.tile<1x8x268xi32>, %sums: vector<1x1x4xf32>) {
   // expected-error @+1 {{expected records of type '!quant_gpu.tile<1x4x268xi32>', got}}
-  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128, scale = f16>) schedule(#schedule)
+  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128, scale = f16, zeros = ui4>) schedule(#schedule)
       : <8x128xf16, swizzled>, <1x8x268xi32>, vector<1x1x4xf32>
   return
 }
@@ -101,7 +101,7 @@ func.func @f(%x: !quant_gpu.tile<8x128xf16, swizzled>, %w: !quant_gpu.tile<1x8x2
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = fragment>
 func.func @f(%x: !quant_gpu.tile<8x128xf16, swizzled>, %w: !quant_gpu.tile<1x4x268xi32>, %sums: vector<2x1x4xf32>) {
   // expected-error @+1 {{expected sums of type 'vector<1x1x4xf32>', got 'vector<2x1x4xf32>'}}
-  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128, scale = f16>) schedule(#schedule)
+  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128, scale = f16, zeros = ui4>) schedule(#schedule)
       : <8x128xf16, swizzled>, <1x4x268xi32>, vector<2x1x4xf32>
   return
 }
@@ -189,5 +189,23 @@ func.func @f(%a: vector<4x4x2xbf16>, %x: !quant_gpu.tile<8x128xf16, swizzled>, %
 func.func @f(%a: vector<4x4x2xf16>, %x: !quant_gpu.tile<8x128xf16, swizzled>, %k: i32, %sums: vector<2x4xf32>) {
   // expected-error @+1 {{expected sums of type 'vector<1x4xf32>', got 'vector<2x4xf32>'}}
   %0 = quant_gpu.warpgroup_mma %a, %x[%k], %sums : vector<4x4x2xf16>, <8x128xf16, swizzled>, vector<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @f(%word: i32) {
+  // expected-error @+1 {{expected a code that fits in a half of the word, got 'ui4' at bit 13}}
+  %0 = quant_gpu.decode ui4 in %word shift 13 column 0 unit 0 : vector<2xf16>
+  return
+}
+
+// -----
+
+#schedule = #quant_ext.schedule<family = panel, rows = 128, records = 2, warps_n = 4, scaling = fragment>
+func.func @f(%x: !quant_gpu.tile<128x128xf16, swizzled>, %w: !quant_gpu.tile<1x1x2304xi32>, %sums: vector<2x16x4xf32>) {
+  // expected-error @+1 {{expected input of type '!quant_gpu.tile<1x1x2304xi32>', got}}
+  %0 = quant_gpu.contract %x, %w, %sums record(<code = f4E2M1FN, group = 16, scale = f8E4M3FN>) schedule(#schedule)
+      : <128x128xf16, swizzled>, <1x1x2304xi32>, vector<2x16x4xf32>
   return
 }

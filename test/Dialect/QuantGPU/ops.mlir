@@ -2,7 +2,7 @@
 // RUN: quant-opt %s --emit-bytecode | quant-opt --mlir-print-local-scope | FileCheck %s
 // RUN: quant-opt %s --mlir-print-op-generic | quant-opt --mlir-print-local-scope | FileCheck %s
 
-#record = #quant_ext.record<code = ui4, group = 128, scale = f16>
+#record = #quant_ext.record<code = ui4, group = 128, scale = f16, zeros = ui4>
 #schedule = #quant_ext.schedule<family = stream, rows = 8, records = 2, warps_n = 4, scaling = sum>
 !input = !quant_gpu.tile<8x128xf16, swizzled>
 !records = !quant_gpu.tile<1x8x268xi32>
@@ -27,7 +27,7 @@ func.func @block(%x: memref<?x256xf16>, %w: memref<2x8x268xi32>, %i: i32, %sums:
 }
 
 // CHECK-LABEL: func @warp
-func.func @warp(%x: !input, %w: !records, %sums: vector<4xf32>) {
+func.func @warp(%x: !input, %w: !records, %a: vector<4x2xf16>, %sums: vector<4xf32>) {
   // CHECK: %[[WARP:.+]] = quant_gpu.warp_id
   %warp = quant_gpu.warp_id
   // CHECK: %[[I:.+]] = quant_gpu.pin %[[WARP]]
@@ -36,11 +36,9 @@ func.func @warp(%x: !input, %w: !records, %sums: vector<4xf32>) {
   %words = quant_gpu.load_record %w[%warp, %warp] byte %i : !records -> vector<4xi32>
   // CHECK: %{{.+}}, %[[B:.+]] = quant_gpu.load_fragments %{{.+}}[0, %[[I]]] : <8x128xf16, swizzled> -> vector<2x2xf16>
   %b0, %b1 = quant_gpu.load_fragments %x[0, %i] : !input -> vector<2x2xf16>
-  // CHECK: %[[A:.+]] = quant_gpu.decode %[[I]] record(<{{.+}}>) subnormal : vector<4x2xf16>
-  %a = quant_gpu.decode %i record(#record) subnormal : vector<4x2xf16>
-  // CHECK: quant_gpu.decode %[[I]] record(<{{.+}}>) : vector<4x2xbf16>
-  %normal = quant_gpu.decode %i record(#record) : vector<4x2xbf16>
-  // CHECK: quant_gpu.mma %[[A]], %[[B]], %{{.+}} : vector<4x2xf16>, vector<2x2xf16>, vector<4xf32>
+  // CHECK: quant_gpu.decode ui4 in %[[I]] shift 4 column 1 unit -20 : vector<2xf16>
+  %pair = quant_gpu.decode ui4 in %i shift 4 column 1 unit -20 : vector<2xf16>
+  // CHECK: quant_gpu.mma %{{.+}}, %[[B]], %{{.+}} : vector<4x2xf16>, vector<2x2xf16>, vector<4xf32>
   %next = quant_gpu.mma %a, %b1, %sums : vector<4x2xf16>, vector<2x2xf16>, vector<4xf32>
   return
 }
@@ -98,5 +96,36 @@ func.func @mailbox(%slot: i32, %rank: i32, %sums: vector<4xf32>) {
   quant_gpu.mailbox.wait %box, %slot : <512>
   // CHECK: quant_gpu.mailbox.read %[[BOX]][%[[SLOT]]] : <512> -> vector<4xf32>
   %read = quant_gpu.mailbox.read %box[%slot] : <512> -> vector<4xf32>
+  return
+}
+
+// CHECK-LABEL: func @scratch
+// CHECK-SAME: (%[[I:.+]]: i32)
+func.func @scratch(%i: i32) {
+  // CHECK: %[[BYTES:.+]] = quant_gpu.scratch at 1024 : memref<4096xi8, #gpu.address_space<workgroup>>
+  %bytes = quant_gpu.scratch at 1024 : memref<4096xi8, #gpu.address_space<workgroup>>
+  // CHECK: quant_gpu.barrier 1 warps 4
+  quant_gpu.barrier 1 warps 4
+  // CHECK: quant_gpu.view_tile %[[BYTES]][%[[I]]] : {{.*}} -> <8x128xf16, swizzled>
+  %tile = quant_gpu.view_tile %bytes[%i] : memref<4096xi8, #gpu.address_space<workgroup>> -> !input
+  return
+}
+
+// CHECK-LABEL: func @block_scaled
+// CHECK-SAME: (%[[I:[^:]+]]: i32
+func.func @block_scaled(%i: i32, %a: vector<4xi32>, %b: vector<2xi32>, %sums: vector<4xf32>,
+                        %ring: !quant_gpu.ring<2 of <1x1x2176xi32>>) {
+  // CHECK: quant_gpu.scaled_mma {{.*}} scales f8E8M0FNU %[[I]], %[[I]] half 1 :
+  %next = quant_gpu.scaled_mma %a, %b, %sums scales f8E8M0FNU %i, %i half 1 : vector<4xi32>, vector<2xi32>, vector<4xf32>
+  // CHECK: %[[MEMORY:.+]] = quant_gpu.tensor_memory.create barriers 64 : !quant_gpu.tensor_memory
+  %memory = quant_gpu.tensor_memory.create barriers 64 : !quant_gpu.tensor_memory
+  %panel = quant_gpu.ring.get %ring[%i] : <2 of <1x1x2176xi32>>
+  // CHECK: quant_gpu.tensor_memory.mma %[[MEMORY]], {{.*}}, %[[I]] record(<code = f4E2M1FN, group = 32, scale = f8E8M0FNU>)
+  quant_gpu.tensor_memory.mma %memory, %panel, %panel, %i record(<code = f4E2M1FN, group = 32, scale = f8E8M0FNU>)
+      : <1x1x2176xi32>
+  // CHECK: quant_gpu.ring.release %{{.+}}[%[[I]]] after_mma :
+  quant_gpu.ring.release %ring[%i] after_mma : <2 of <1x1x2176xi32>>
+  // CHECK: quant_gpu.tensor_memory.load %[[MEMORY]] : vector<2x16x4xf32>
+  %all = quant_gpu.tensor_memory.load %memory : vector<2x16x4xf32>
   return
 }
