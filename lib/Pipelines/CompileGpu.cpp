@@ -5,6 +5,7 @@
 #include "mlir/IR/Threading.h"
 #include "mlir/Pass/PassManager.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+#include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
 #include "quant-opt/Serialization/Plan.h"
 #include "quant-opt/Serialization/Report.h"
 
@@ -20,43 +21,80 @@ LogicalResult quant_opt::lowerForGpu(ModuleOp module,
   return pm.run(module);
 }
 
-static FailureOr<SmallVector<Assembly>>
-assembleAll(ModuleOp module, ArrayRef<gpu::GPUModuleOp> sources,
-            StringRef chip) {
+static FailureOr<SmallVector<Assembly>> assembleAll(ModuleOp module,
+                                                    StringRef chip) {
   FailureOr<std::string> ptxas =
       findPtxas(UnknownLoc::get(module.getContext()));
   if (failed(ptxas))
     return failure();
+  auto sources = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
   SmallVector<Assembly> assemblies(sources.size());
   if (failed(failableParallelForEachN(
-          module.getContext(), 0, sources.size(),
-          [&](size_t i) -> LogicalResult {
+          module.getContext(), 0, sources.size(), [&](size_t i) {
             FailureOr<Assembly> assembly = assemble(sources[i], *ptxas, chip);
-            if (failed(assembly))
-              return failure();
-            if (assembly->spilledBytes != 0 || assembly->serialized)
-              emitWarning(sources[i]->getLoc(),
-                          "the kernel is short of registers, and will be slow");
-            assemblies[i] = std::move(*assembly);
-            return success();
+            if (succeeded(assembly))
+              assemblies[i] = std::move(*assembly);
+            return LogicalResult(assembly);
           })))
     return failure();
   return assemblies;
 }
 
+/// Only ptxas knows what registers a kernel takes. Where a schedule was short
+/// of them, `module` is lowered again without it.
+static FailureOr<SmallVector<Assembly>>
+lowerAndAssemble(ModuleOp module, const GpuOptions &options, StringRef chip) {
+  constexpr int kAttempts = 4;
+  OwningOpRef<ModuleOp> original = module.clone();
+  SetVector<Attribute> avoided;
+  std::optional<ScopedDiagnosticHandler> hideRemarks;
+  for (int attempt = 1;; ++attempt) {
+    FailureOr<SmallVector<Assembly>> assemblies;
+    if (failed(lowerForGpu(module, options)) ||
+        failed(assemblies = assembleAll(module, chip)))
+      return failure();
+    size_t known = avoided.size();
+    SmallVector<Location> slow;
+    for (auto [source, assembly] :
+         llvm::zip(module.getOps<gpu::GPUModuleOp>(), *assemblies)) {
+      if (assembly.spilledBytes == 0 && !assembly.serialized)
+        continue;
+      slow.push_back(source.getLoc());
+      for (Operation &kernel : *source.getBody())
+        if (Attribute schedule =
+                kernel.getAttr(kernel::QuantGPUDialect::kScheduleAttr))
+          avoided.insert(schedule);
+    }
+    if (avoided.size() == known || attempt == kAttempts) {
+      for (Location loc : slow)
+        emitWarning(loc, "the kernel is short of registers, and will be slow");
+      return assemblies;
+    }
+    OwningOpRef<ModuleOp> again = original->clone();
+    module.getBodyRegion().takeBody(again->getBodyRegion());
+    module->setAttr(ext::QuantExtDialect::kAvoidAttr,
+                    ArrayAttr::get(module.getContext(), avoided.getArrayRef()));
+    hideRemarks.emplace(module.getContext(), [](Diagnostic &diagnostic) {
+      return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark);
+    });
+  }
+}
+
 FailureOr<runtime::Module> quant_opt::compileForGpu(ModuleOp module,
                                                     const GpuOptions &options,
                                                     raw_ostream *report) {
-  if (failed(lowerForGpu(module, options)))
+  runtime::Module result;
+  result.target =
+      options.assembleFor.empty() ? options.chip : options.assembleFor;
+  FailureOr<SmallVector<Assembly>> assemblies =
+      lowerAndAssemble(module, options, result.target);
+  if (failed(assemblies))
     return failure();
   auto sources = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
   llvm::StringMap<uint32_t> numbers;
   for (auto [i, source] : llvm::enumerate(sources))
     numbers[source.getName()] = i;
 
-  runtime::Module result;
-  result.target =
-      options.assembleFor.empty() ? options.chip : options.assembleFor;
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!function.isPublic() || ext::isPartOfAnother(function))
       continue;
@@ -66,10 +104,6 @@ FailureOr<runtime::Module> quant_opt::compileForGpu(ModuleOp module,
     result.functions.push_back(std::move(*plans));
   }
 
-  FailureOr<SmallVector<Assembly>> assemblies =
-      assembleAll(module, sources, result.target);
-  if (failed(assemblies))
-    return failure();
   for (auto [source, assembly] : llvm::zip(sources, *assemblies))
     result.kernels.push_back({source.getName().str(), assembly.cubin});
   if (report)

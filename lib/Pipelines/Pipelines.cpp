@@ -33,6 +33,7 @@ static void addGenerics(OpPassManager &pm) {
   pm.addPass(createConvertTensorToLinalgPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createConvertElementwiseToLinalgPass());
+  functions.addPass(ext::createGeneralizePass());
   functions.addPass(createLinalgGeneralizeNamedOpsPass());
   functions.addPass(memref::createResolveShapedTypeResultDimsPass());
   addCleanup(functions);
@@ -42,6 +43,7 @@ void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
   pm.addPass(createConvertTensorToLinalgPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createConvertElementwiseToLinalgPass());
+  functions.addPass(ext::createGeneralizePass());
   functions.addPass(createExpandNarrowFloatsPass());
   pm.addPass(ext::createBufferizePass());
   pm.addPass(memref::createResolveShapedTypeResultDimsPass());

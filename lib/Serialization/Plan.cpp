@@ -129,7 +129,11 @@ LogicalResult PlanBuilder::add(memref::AllocOp op, int64_t, int64_t) {
   std::optional<int64_t> divisor = getRowDivisorOfBuffer(op);
   if (!divisor)
     return op.emitError("expected each dynamic size to be the row count");
-  return addBuffer(op, translateType(op.getType(), op.getLoc(), *divisor),
+  // A bit takes a byte.
+  MemRefType type = op.getType();
+  if (type.getElementType().isInteger(1))
+    type = MemRefType::Builder(type).setElementType(Builder(op).getI8Type());
+  return addBuffer(op, translateType(type, op.getLoc(), *divisor),
                    Buffer::Kind::Temporary, plan.temporaries);
 }
 

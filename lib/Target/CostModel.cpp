@@ -120,5 +120,10 @@ double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
   double reading = static_cast<double>(bytes) / (4.4e6 * problem.share);
   // Neither overlaps the other perfectly.
   double loop = std::pow(std::pow(computing, 4) + std::pow(reading, 4), 0.25);
-  return 1.5 + loop + rounds * getFinishTime(schedule, target);
+  // A block that has its SM to itself cannot start before its predecessor ends.
+  double start =
+      schedule.getFamily() == Family::Stream && schedule.getOccupancy() == 1
+          ? 4
+          : 1.5;
+  return start + loop + rounds * getFinishTime(schedule, target);
 }

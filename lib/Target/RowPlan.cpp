@@ -242,7 +242,7 @@ RowPlan quant_opt::planRows(ArrayRef<Operation *> ops, ValueRange results,
   work /= segments;
 
   RowPlan plan = {.phases = {}, .segments = segments, .threads = 1};
-  int64_t perThread = kThreadElements;
+  SmallVector<int64_t> longRuns;
   for (Value value : values) {
     LinalgOp op = getOwner(value);
     int64_t width = getRowWidth(value) / segments;
@@ -256,9 +256,12 @@ RowPlan quant_opt::planRows(ArrayRef<Operation *> ops, ValueRange results,
     plan.phases.push_back({value, width, std::gcd(run, width),
                            width == 1 && op && op.getNumReductionLoops() != 0,
                            std::nullopt});
-    perThread = std::max(perThread, run);
+    if (run > kThreadElements)
+      longRuns.push_back(run);
   }
   if (work > kMaxSoloElements) {
+    int64_t perThread =
+        longRuns.empty() ? kThreadElements : *llvm::min_element(longRuns);
     int64_t threads =
         std::min(llvm::divideCeilSigned(work, perThread), kMaxTeam);
     plan.threads = threads < kWarpSize ? llvm::PowerOf2Ceil(threads)

@@ -21,6 +21,8 @@ static constexpr unsigned kMaxWarps = 16;
 /// Every block repeats a prologue, so it must be about as quick as a launch.
 static constexpr int64_t kMaxPrologueInstructions = 1 << 20;
 
+/// A schedule that spills is chosen only if nothing else comes close.
+static constexpr double kSpillPenalty = 3;
 /// A range keeps the kernel of the one above unless its own saves this share.
 static constexpr double kWorthAKernel = 0.03;
 
@@ -57,6 +59,18 @@ private:
 
 } // namespace
 
+/// Whether `schedule` asks as much of a warp as one that failed, with no more
+/// registers.
+static bool isLike(ScheduleAttr schedule, ScheduleAttr failed,
+                   const TargetInfo &target) {
+  return schedule.getFamily() == failed.getFamily() &&
+         schedule.getRows() == failed.getRows() &&
+         schedule.getScaling() == failed.getScaling() &&
+         schedule.getRecords() >= failed.getRecords() &&
+         splitRegisters(schedule, target).consumers <=
+             splitRegisters(failed, target).consumers;
+}
+
 void Search::add(function_ref<ScheduleAttr(const Problem &)> make) {
   SmallVector<ScheduleAttr> schedules;
   for (const Problem &problem : problems) {
@@ -69,8 +83,12 @@ void Search::add(function_ref<ScheduleAttr(const Problem &)> make) {
     if (!schedules.back())
       return;
   }
-  if (double time = estimateTime(problems, schedules, target);
-      time < bestTime) {
+  double time = estimateTime(problems, schedules, target);
+  if (llvm::any_of(problems.front().avoided, [&](ScheduleAttr failed) {
+        return isLike(schedules.front(), failed, target);
+      }))
+    time *= kSpillPenalty;
+  if (time < bestTime) {
     best = schedules;
     bestTime = time;
   }
@@ -129,11 +147,14 @@ static SmallVector<ScheduleAttr> choose(ArrayRef<Problem> problems,
     return !problem.front ||
            problem.front->instructions * rows <= kMaxPrologueInstructions;
   });
-  for (bool prologue : {isLight, false})
-    for (unsigned occupancy = target.hasDependentLaunch ? 2 : 1;
-         occupancy > 0 && search.best.empty(); --occupancy)
+  for (bool prologue : {isLight, false}) {
+    for (unsigned occupancy = target.hasDependentLaunch ? 2 : 1; occupancy > 0;
+         --occupancy)
       for (Scaling scaling : {Scaling::Sum, Scaling::Fragment})
         search.addAll(Family::Stream, rows, scaling, occupancy, prologue);
+    if (!search.best.empty())
+      break;
+  }
   return search.best;
 }
 

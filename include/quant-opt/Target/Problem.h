@@ -27,6 +27,8 @@ struct Problem {
   std::optional<Front> front = std::nullopt;
   /// The part of the card that it gets, in a launch with others.
   double share = 1;
+  /// Schedules that have turned out to be short of registers.
+  llvm::SmallVector<ext::ScheduleAttr, 0> avoided = {};
 
   int64_t getWeightBytes() const {
     return 4 *

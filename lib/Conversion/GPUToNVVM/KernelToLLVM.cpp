@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "quant-opt/Support/Real.h"
@@ -138,6 +139,8 @@ struct ConvertKernelToLLVM
     populateMathToLLVMConversionPatterns(converter, patterns);
     ub::populateUBToLLVMConversionPatterns(converter, patterns);
     populateVectorToLLVMConversionPatterns(converter, patterns);
+    vector::populateVectorBroadcastLoweringPatterns(patterns, /*benefit=*/0);
+    vector::populateVectorFromElementsUnrollPatterns(patterns);
     // These include calls to libdevice, which must lose to the ones above.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
 

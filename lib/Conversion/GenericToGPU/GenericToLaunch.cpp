@@ -65,7 +65,7 @@ static void emitTiles(ImplicitLocOpBuilder &b, FusedGenericOp op) {
   auto root = result.getDefiningOp<linalg::LinalgOp>();
   int64_t repeats = elements == 1 || (root && root.getNumReductionLoops() != 0)
                         ? 1
-                        : std::clamp<int64_t>(kThreadElements / elements, 1, 2);
+                        : std::clamp<int64_t>(kThreadElements / elements, 1, 4);
   Int tiles = Int::index(b, 1);
   for (auto [dim, size] : llvm::enumerate(tile))
     tiles = tiles *
@@ -85,6 +85,9 @@ static void emitTiles(ImplicitLocOpBuilder &b, FusedGenericOp op) {
     Point corner = indexer.split(indexer.get(number.min(Value(tiles - 1)),
                                              getConstantIntValue(Value(tiles))),
                                  counts);
+    // This is no clamp, but tells what bounds the first index.
+    if (!counts.empty() && counts.front().terms.empty())
+      corner.front() = indexer.min(corner.front(), counts.front().constant - 1);
     SmallVector<Point> points;
     for (int64_t i = 0; i < elements; ++i) {
       Point &at = points.emplace_back();

@@ -42,8 +42,8 @@ static LogicalResult verifyPacked(Operation *op, StringRef what, Value words,
   size_t ordered = packing.getOrder().size();
   if (ordered != 0 && ordered * bits != width)
     return op->emitOpError("expected an order of lanes that fill the ")
-           << width << " bits of a word of the " << what << ", got " << ordered
-           << " lanes of " << bits;
+           << width << " bits of each word, in the " << what << ", got "
+           << ordered << " lanes of " << bits;
   SmallVector<int64_t> packed(shape);
   packed[axis] = llvm::divideCeilSigned(shape[axis] * bits, int64_t{width});
   return verifyShape(op, what, words, packed);

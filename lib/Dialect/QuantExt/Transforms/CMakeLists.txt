@@ -3,6 +3,7 @@ quant_opt_library(QuantOptQuantExtTransforms
   Bufferize.cpp
   FuseEpilogues.cpp
   FuseGenerics.cpp
+  Generalize.cpp
   GuardNative.cpp
   HoistInitializer.cpp
   LayOut.cpp

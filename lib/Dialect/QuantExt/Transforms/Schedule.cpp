@@ -61,6 +61,12 @@ Problem Launch::describe(FusedMatmulOp matmul) const {
       result.getDimSize(1) * matmul.getSums(), matmul.getRecord(),
       dyn_cast<FloatType>(matmul.getInput().getType().getElementType())};
   problem.isDiagonal = matmul.getDiagonal();
+  if (auto avoided =
+          matmul->getParentOfType<ModuleOp>()->getAttrOfType<ArrayAttr>(
+              QuantExtDialect::kAvoidAttr))
+    for (Attribute entry : avoided)
+      if (auto schedule = dyn_cast<ScheduleAttr>(entry))
+        problem.avoided.push_back(schedule);
   if (auto front = matmul.getInput().getDefiningOp<FusedGenericOp>();
       fronts.contains(front)) {
     RowPlan plan = planRows(front, /*segments=*/1);

@@ -32,6 +32,8 @@ def QuantExt_Dialect : Dialect {
     /// and of the function that tells whether the two kinds of kernel agree.
     static constexpr llvm::StringLiteral kPortableAttr = "quant_ext.portable";
     static constexpr llvm::StringLiteral kCheckAttr = "quant_ext.check";
+    /// On a module: schedules that were short of registers, and are not to be chosen.
+    static constexpr llvm::StringLiteral kAvoidAttr = "quant_ext.avoid";
     /// On neighbouring fused ops: those with the same number share a launch.
     static constexpr llvm::StringLiteral kLaunchAttr = "quant_ext.launch";
     /// On a linalg op: a promise that what it gathers for a point in one of this

@@ -61,6 +61,10 @@ def LayOutPass : TensorPass<"quant-lay-out"> {
   let options = [ChipOption];
 }
 
+def GeneralizePass : TensorPass<"quant-generalize"> {
+  let summary = "Writes `softmax`, `splat` and `generate` as structured linalg ops";
+}
+
 def FuseEpiloguesPass : TensorPass<"quant-fuse-epilogues"> {
   let summary = "Moves elementwise ops into the matmul that they follow";
   let description = [{
