@@ -103,3 +103,10 @@ Value quant_opt::withThreadTile(Value tensor, ArrayRef<int64_t> tile) {
       DenseI64ArrayAttr::get(tensor.getContext(), tile));
   return tensor;
 }
+
+Value quant_opt::withWarpTile(Value tensor, ArrayRef<int64_t> tile) {
+  tensor.getDefiningOp()->setAttr(
+      QuantExtDialect::kWarpTileAttr,
+      DenseI64ArrayAttr::get(tensor.getContext(), tile));
+  return tensor;
+}

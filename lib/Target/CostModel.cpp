@@ -35,7 +35,7 @@ static double countDecoding(const Problem &problem, ScheduleAttr schedule) {
   if (schedule.getScaling() == Scaling::Sum) {
     perRegister += isInteger || isHalf ? 0 : 1;
     double sums = schedule.getRows() == 1 ? 2 : 4 * schedule.getRowGroups();
-    perGroup += isInteger ? 8 + 2 * sums : 4 + sums;
+    perGroup += isInteger ? 8 + 2 * sums : 12 + sums;
   } else {
     bool hasFloatZeros = record.getZeroBits() > 8;
     bool hasTwoFactors =
@@ -89,7 +89,7 @@ static double getFinishTime(ScheduleAttr schedule, const TargetInfo &target) {
   if (schedule.getSplit() > 1)
     time += 0.42;
   if (!hasRoomForMailbox(schedule, target))
-    time += 0.55;
+    time += schedule.getFamily() == Family::Stream ? 1.2 : 0.55;
   return time;
 }
 
@@ -118,12 +118,24 @@ double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
   int64_t bytes = problem.getWeightBytes() +
                   2 * problem.rows * (problem.depth + problem.columns);
   double reading = static_cast<double>(bytes) / (4.4e6 * problem.share);
+  // Short or unaligned copies, and shallow rings, leave memory idle.
+  int64_t run = problem.record.getWords() * 4 * schedule.getTileRecords();
+  double stages = schedule.getWeightStages();
+  if (schedule.getFamily() == Family::Stream)
+    reading *= 1 + 150.0 / static_cast<double>(run) +
+               (run % 128 == 0 ? 0 : 0.015) + 0.4 / (stages * stages);
   // Neither overlaps the other perfectly.
   double loop = std::pow(std::pow(computing, 4) + std::pow(reading, 4), 0.25);
+  // A block that divides K takes one tile, and the next starts with an empty
+  // ring. Where two fit on an SM, it also lands on any, and upsets the later
+  // kernels.
+  if (schedule.getFamily() == Family::Stream && schedule.getParts() > 1 &&
+      rounds > 1)
+    loop = schedule.getOccupancy() > 1 ? 2 * loop : loop + 1.5 * (rounds - 1);
   // A block that has its SM to itself cannot start before its predecessor ends.
   double start =
       schedule.getFamily() == Family::Stream && schedule.getOccupancy() == 1
-          ? 4
+          ? 4.5
           : 1.5;
   return start + loop + rounds * getFinishTime(schedule, target);
 }

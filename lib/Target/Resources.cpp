@@ -34,8 +34,9 @@ static unsigned getSumRegisters(ScheduleAttr schedule) {
 RegisterSplit quant_opt::splitRegisters(ScheduleAttr schedule,
                                         const TargetInfo &target) {
   unsigned warps = schedule.getWarps();
-  unsigned even = target.getRegistersPerThread((warps + kProducerWarps) *
-                                               schedule.getOccupancy());
+  unsigned even = target.getRegistersPerThread(
+      warps + (schedule.getPrologue() ? 1 : kProducerWarps),
+      schedule.getOccupancy());
   if (schedule.getFamily() != Family::Tile || schedule.getOccupancy() > 1 ||
       getSumRegisters(schedule) + 72 <= even)
     return {even, even, false};

@@ -19,6 +19,7 @@ static constexpr unsigned kTileRows[] = {32, 48, 64, 96, 128, 192, 256};
 static constexpr int64_t kMaxStreamRows = 16;
 static constexpr unsigned kMaxWarps = 16;
 /// Every block repeats a prologue, so it must be about as quick as a launch.
+/// One that takes whole rows through shared memory is, for a single row only.
 static constexpr int64_t kMaxPrologueInstructions = 1 << 20;
 
 /// A schedule that spills is chosen only if nothing else comes close.
@@ -99,7 +100,7 @@ void Search::addAll(Family family, unsigned rows, Scaling scaling,
   unsigned unit = family == Family::Stream ? 1 : kWarpgroupWarps;
   unsigned band = problems.front().rows > rows ? 4 : 1;
   unsigned maxRecords =
-      family == Family::Stream && (rows == 1 || occupancy == 1) ? 4 : 2;
+      family == Family::Stream && (rows == 1 || rows > kMaxStreamRows) ? 4 : 2;
   // Larger clusters do not spread evenly over SMs that have two places.
   unsigned maxSplit = occupancy > 1 ? 2 : 8;
   int64_t chunks = std::numeric_limits<int64_t>::max();
@@ -145,7 +146,8 @@ static SmallVector<ScheduleAttr> choose(ArrayRef<Problem> problems,
   auto rows = static_cast<unsigned>(count <= 1 ? 1 : llvm::alignTo(count, 8));
   bool isLight = llvm::all_of(problems, [&](const Problem &problem) {
     return !problem.front ||
-           problem.front->instructions * rows <= kMaxPrologueInstructions;
+           (problem.front->instructions * rows <= kMaxPrologueInstructions &&
+            (rows == 1 || problem.front->scratchBytes < problem.depth));
   });
   for (bool prologue : {isLight, false}) {
     for (unsigned occupancy = target.hasDependentLaunch ? 2 : 1; occupancy > 0;

@@ -45,9 +45,11 @@ static constexpr TargetInfo kTargets[] = {
            &TargetInfo::hasScaledMma),
 };
 
-unsigned TargetInfo::getRegistersPerThread(unsigned warps) const {
+unsigned TargetInfo::getRegistersPerThread(unsigned warps,
+                                           unsigned occupancy) const {
   // Each quarter of an SM has its own registers, and hands them out in eights.
-  unsigned threads = llvm::alignTo(warps, 4) * kWarpSize;
+  // A block keeps to its share of each, as its neighbour is another kernel's.
+  unsigned threads = llvm::alignTo(warps, 4) * kWarpSize * occupancy;
   return std::min(registers / threads / 8 * 8, 248U);
 }
 

@@ -53,6 +53,7 @@ mlir::Value getFloat(mlir::ImplicitLocOpBuilder &b, mlir::Value tensor,
 /// dialect's attributes of the same names say what they mean.
 mlir::Value withSegments(mlir::Value tensor, int64_t segments);
 mlir::Value withThreadTile(mlir::Value tensor, llvm::ArrayRef<int64_t> tile);
+mlir::Value withWarpTile(mlir::Value tensor, llvm::ArrayRef<int64_t> tile);
 
 } // namespace quant_opt
 

@@ -36,8 +36,9 @@ struct TargetInfo {
   int64_t getSharedBytesPerBlock(unsigned occupancy) const {
     return sharedBytes / occupancy / 1024 * 1024 - reservedSharedBytes;
   }
-  /// The registers of each thread, when `warps` warps share an SM.
-  unsigned getRegistersPerThread(unsigned warps) const;
+  /// The registers of each thread, in one of `occupancy` blocks of `warps`
+  /// warps.
+  unsigned getRegistersPerThread(unsigned warps, unsigned occupancy) const;
 };
 
 /// The facts about `chip`, with `multiprocessors` SMs unless that is 0. An

@@ -54,8 +54,22 @@ static std::string nameKernel(gpu::LaunchOp launch) {
                        schedule.getRows());
 }
 
+/// The blocks that should fit on an SM together. A large team waits at
+/// barriers, and then another should be loading.
+static unsigned getOccupancy(gpu::LaunchOp launch, int64_t warps,
+                             const TargetInfo &target) {
+  constexpr int64_t kLargeTeamWarps = 12;
+  if (ext::ScheduleAttr schedule = getSchedule(launch))
+    return schedule.getOccupancy();
+  Value bytes = launch.getDynamicSharedMemorySize();
+  return warps > kLargeTeamWarps && bytes &&
+                 getConstantIntValue(bytes) <= target.getSharedBytesPerBlock(2)
+             ? 2
+             : 1;
+}
+
 static void annotate(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
-                     ArrayRef<Value> operands) {
+                     ArrayRef<Value> operands, const TargetInfo &target) {
   Builder b(kernel);
   kernel->setDiscardableAttrs(
       llvm::to_vector(llvm::concat<const NamedAttribute>(
@@ -63,10 +77,15 @@ static void annotate(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
           launch->getDiscardableAttrDictionary().getValue())));
   // Kernels are shared between launches of any grid.
   kernel.removeKnownGridSizeAttr();
-  if (ext::ScheduleAttr schedule = getSchedule(launch))
+  int64_t warps =
+      getConstantIntValue(launch.getBlockSizeX()).value_or(1) / kWarpSize;
+  if (unsigned occupancy = getOccupancy(launch, warps, target); occupancy > 1)
     kernel->setAttr(
-        NVVM::NVVMDialect::getMinctasmAttrName(),
-        b.getI32IntegerAttr(static_cast<int32_t>(schedule.getOccupancy())));
+        NVVM::NVVMDialect::getMaxnregAttrName(),
+        b.getI32IntegerAttr(target.getRegistersPerThread(warps, occupancy)));
+  else if (getSchedule(launch))
+    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    b.getI32IntegerAttr(1));
   if (launch.hasClusterSize())
     if (std::optional<int64_t> size =
             getConstantIntValue(launch.getClusterSizeX()))
@@ -105,7 +124,7 @@ struct OutlineKernels
       SmallVector<Value> operands;
       gpu::GPUFuncOp kernel =
           outlineKernelFunc(launch, nameKernel(launch), operands);
-      annotate(kernel, launch, operands);
+      annotate(kernel, launch, operands, *target);
       auto *twin = llvm::find_if(kernels, [&](gpu::GPUFuncOp other) {
         return OperationEquivalence::isEquivalentTo(
             kernel, other, OperationEquivalence::IgnoreLocations);

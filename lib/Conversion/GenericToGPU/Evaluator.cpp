@@ -15,8 +15,6 @@ using linalg::LinalgOp;
 /// size.
 static constexpr int64_t kReductionRun = 8;
 static constexpr int64_t kMaxUnrolledTerms = 64;
-/// The runs in each iteration of a loop, whose loads are in flight together.
-static constexpr int64_t kLoopRuns = 4;
 
 LogicalResult quant_opt::checkEvaluable(ext::FusedGenericOp op) {
   if (op.getNumResults() != 0)
@@ -288,7 +286,7 @@ void Evaluator::forEachRun(const Index &count, const Team &team,
       isStatic && rounds <= maxUnrolled)
     return takeRounds(0, rounds);
 
-  int64_t each = std::min(kLoopRuns, std::max<int64_t>(maxUnrolled, 1));
+  int64_t each = std::max<int64_t>(maxUnrolled, 1);
   Index iterations =
       indexer.divide(count + (each * team.threads - 1), each * team.threads);
   auto loop = scf::ForOp::create(

@@ -44,8 +44,8 @@ public:
                                         const Team &team);
 
   /// Deals `count` runs to the team, and threads `values` through this
-  /// thread's. `body` gets some of them at a time. A thread that has none left
-  /// gets the last again, with a condition that is false.
+  /// thread's. `body` gets up to `maxUnrolled` at a time. A thread that has
+  /// none left gets the last again, with a condition that is false.
   struct Run {
     Index number;
     Int isOwn;

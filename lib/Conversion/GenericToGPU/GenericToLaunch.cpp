@@ -23,8 +23,6 @@ static constexpr int64_t kBlockThreads = 256;
 /// A block of small teams has no more of them than share this much memory.
 static constexpr int64_t kMaxBlockScratch = 32 * 1024;
 static constexpr int64_t kRunBytes = 16;
-/// A thread takes tiles up to this many elements, so that memory is kept busy.
-static constexpr int64_t kThreadElements = 16;
 
 static void enterLaunch(ImplicitLocOpBuilder &b, FusedGenericOp op, Int blocks,
                         int64_t threads) {
@@ -37,67 +35,66 @@ static void enterLaunch(ImplicitLocOpBuilder &b, FusedGenericOp op, Int blocks,
   b.setInsertionPoint(gpu::TerminatorOp::create(b));
 }
 
-/// The shape of the results that a thread computes together. It divides the
-/// whole.
-static SmallVector<int64_t> getThreadTile(Value result) {
-  auto type = cast<ShapedType>(result.getType());
-  SmallVector<int64_t> tile(type.getRank(), 1);
+/// The `name` hint of the op that gives `result`, or else `usual`, reduced to
+/// divide `whole`.
+static SmallVector<int64_t> getTile(Value result, StringRef name,
+                                    SmallVector<int64_t> usual,
+                                    ArrayRef<int64_t> whole) {
   Operation *op = result.getDefiningOp();
-  if (auto given = op ? op->getAttrOfType<DenseI64ArrayAttr>(
-                            QuantExtDialect::kThreadTileAttr)
-                      : nullptr;
-      given && given.size() == type.getRank())
-    tile = llvm::to_vector(given.asArrayRef());
-  else if (!tile.empty())
+  if (auto given = op ? op->getAttrOfType<DenseI64ArrayAttr>(name) : nullptr;
+      given && given.size() == std::ssize(usual))
+    usual = llvm::to_vector(given.asArrayRef());
+  for (auto [own, size] : llvm::zip(usual, whole))
+    own = size <= 0 || own <= 0 ? 1 : std::gcd(own, size);
+  return usual;
+}
+
+/// Each thread computes a tile of the one result by itself.
+static void emitTiles(ImplicitLocOpBuilder &b, FusedGenericOp op) {
+  Value result = op.getYielded().front(), buffer = op.getInits().front();
+  auto type = cast<ShapedType>(result.getType());
+  SmallVector<int64_t> ones(type.getRank(), 1), tile = ones,
+                                                shape(type.getShape());
+  if (!tile.empty())
     tile.back() =
         kRunBytes /
         static_cast<int64_t>(DataLayout().getTypeSize(type.getElementType()));
-  for (auto [own, size] : llvm::zip(tile, type.getShape()))
-    own = size <= 0 || own <= 0 ? 1 : std::gcd(own, size);
-  return tile;
-}
-
-/// Each thread computes tiles of the one result by itself.
-static void emitTiles(ImplicitLocOpBuilder &b, FusedGenericOp op) {
-  Value result = op.getYielded().front(), buffer = op.getInits().front();
-  SmallVector<int64_t> tile = getThreadTile(result);
-  int64_t elements = llvm::product_of(tile);
-  auto root = result.getDefiningOp<linalg::LinalgOp>();
-  int64_t repeats = elements == 1 || (root && root.getNumReductionLoops() != 0)
-                        ? 1
-                        : std::clamp<int64_t>(kThreadElements / elements, 1, 4);
+  tile = getTile(result, QuantExtDialect::kThreadTileAttr, tile, shape);
   Int tiles = Int::index(b, 1);
-  for (auto [dim, size] : llvm::enumerate(tile))
+  for (auto [dim, size] : llvm::enumerate(tile)) {
     tiles = tiles *
             Value(Int(b, b.createOrFold<memref::DimOp>(buffer, dim)) / size);
-  enterLaunch(b, op, tiles.ceilDiv(kBlockThreads * repeats), kBlockThreads);
+    shape[dim] = countBlocks(shape[dim], size);
+  }
+  SmallVector<int64_t> lanes =
+      getTile(result, QuantExtDialect::kWarpTileAttr, ones, shape);
+  enterLaunch(b, op, tiles.ceilDiv(kBlockThreads), kBlockThreads);
 
   Evaluator evaluator(b, op);
   Indexer &indexer = evaluator.indexer;
   Point counts;
   for (auto [dim, size] : llvm::enumerate(tile))
-    counts.push_back(
-        indexer.divide(evaluator.memory.getSize(buffer, dim), size));
-  Int first = kernel::getBlock(b).toIndex() * (kBlockThreads * repeats) +
-              Value(kernel::getThread(b).toIndex());
-  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
-    Int number = first + repeat * kBlockThreads;
-    Point corner = indexer.split(indexer.get(number.min(Value(tiles - 1)),
-                                             getConstantIntValue(Value(tiles))),
-                                 counts);
-    // This is no clamp, but tells what bounds the first index.
-    if (!counts.empty() && counts.front().terms.empty())
-      corner.front() = indexer.min(corner.front(), counts.front().constant - 1);
-    SmallVector<Point> points;
-    for (int64_t i = 0; i < elements; ++i) {
-      Point &at = points.emplace_back();
-      for (auto [index, size, offset] :
-           llvm::zip(corner, tile, delinearize(i, computeStrides(tile))))
-        at.push_back(index * size + offset);
-    }
-    evaluator.memory.store(buffer, evaluator.readAll(result, points),
-                           number < Value(tiles));
-  }
+    counts.push_back(indexer.divide(evaluator.memory.getSize(buffer, dim),
+                                    size * lanes[dim]));
+  counts.append(lanes.begin(), lanes.end());
+  Int number = kernel::getBlock(b).toIndex() * kBlockThreads +
+               Value(kernel::getThread(b).toIndex());
+  Point digits = indexer.split(indexer.get(number.min(Value(tiles - 1)),
+                                           getConstantIntValue(Value(tiles))),
+                               counts);
+  // This is no clamp, but tells what bounds the first digit.
+  if (!counts.empty() && counts.front().terms.empty())
+    digits.front() = indexer.min(digits.front(), counts.front().constant - 1);
+
+  SmallVector<Point> points(llvm::product_of(tile));
+  for (auto [i, at] : llvm::enumerate(points))
+    for (auto [dim, offset] :
+         llvm::enumerate(delinearize(i, computeStrides(tile))))
+      at.push_back((digits[dim] * lanes[dim] + digits[tile.size() + dim]) *
+                       tile[dim] +
+                   offset);
+  evaluator.memory.store(buffer, evaluator.readAll(result, points),
+                         number < Value(tiles));
   evaluator.memory.hoistLoads();
 }
 

@@ -131,6 +131,10 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, SwizzleScalesOp op) {
                     ((row < rows) & (column < columns)).select(bits, bits & 0),
                     op.getType().getElementType());
   });
-  // A thread then reads whole sectors of four rows.
-  return withThreadTile(swizzled, {inTiles ? 1 : 8, inTiles ? 8 : 1, 16});
+  // A thread reads 16 bytes of four rows, and its neighbours complete the
+  // sectors that it reads and writes.
+
+  if (inTiles)
+    return withWarpTile(withThreadTile(swizzled, {1, 4, 16}), {1, 8, 4});
+  return withThreadTile(swizzled, {4, 1, 16});
 }

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
 #include "quant-opt/Target/TargetInfo.h"
 
@@ -40,12 +41,40 @@ static void placeWait(Block &role, bool always, Location loc) {
   AwaitPredecessorOp::create(b, loc);
 }
 
+/// Whether the kernel after `launch` is known to be of the general path.
+static bool precedesGeneral(gpu::LaunchOp launch) {
+  for (Operation *op = launch->getNextNode(); op && op->getNumRegions() <= 1;
+       op = op->getNextNode())
+    if (auto next = dyn_cast<gpu::LaunchOp>(op))
+      return !getSchedule(next) &&
+             !next->hasAttr(ext::QuantExtDialect::kLaunchAttr);
+  return false;
+}
+
+/// Blocks that take half an SM go wherever there is room first. If they start
+/// while SMs are unevenly free, some SMs get two and others none, and each
+/// later kernel inherits the holes. So a kernel that such blocks may follow
+/// starts them early only if it leaves each SM the same half.
+static bool mayStartSuccessor(gpu::LaunchOp launch) {
+  if (ext::ScheduleAttr schedule = getSchedule(launch))
+    return schedule.getOccupancy() > 1 ||
+           schedule.getFamily() != ext::Family::Stream;
+  return precedesGeneral(launch);
+}
+
 static void place(gpu::LaunchOp launch) {
   Block &body = launch.getBody().front();
-  if (!body.getOps<StartSuccessorOp>().empty())
+  if (launch
+          .walk([](Operation *op) {
+            return isa<AwaitPredecessorOp, NVVM::GriddepcontrolOp>(op)
+                       ? WalkResult::interrupt()
+                       : WalkResult::advance();
+          })
+          .wasInterrupted())
     return;
   auto b = OpBuilder::atBlockBegin(&body);
-  StartSuccessorOp::create(b, launch.getLoc());
+  if (mayStartSuccessor(launch))
+    StartSuccessorOp::create(b, launch.getLoc());
 
   // Roles wait for themselves only if nothing beside them needs to.
   auto roles = body.getOps<SpecializeOp>();

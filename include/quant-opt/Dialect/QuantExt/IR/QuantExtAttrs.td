@@ -41,6 +41,8 @@ def QuantExt_Dialect : Dialect {
     static constexpr llvm::StringLiteral kSegmentsAttr = "quant_ext.segments";
     /// On a linalg op: the shape of the results that one thread had best compute.
     static constexpr llvm::StringLiteral kThreadTileAttr = "quant_ext.thread_tile";
+    /// The same for the threads' tiles that neighbouring lanes had best take.
+    static constexpr llvm::StringLiteral kWarpTileAttr = "quant_ext.warp_tile";
 
     void registerAttributes();
   }];

@@ -66,7 +66,8 @@ def OverlapMmaPass : KernelPass<"quant-gpu-overlap-mma"> {
 def PlaceDependencyWaitPass : KernelPass<"quant-gpu-place-dependency-wait"> {
   let summary = "Lets a kernel overlap its neighbours in the stream";
   let description = [{
-    The kernel starts its successor at once. Each role awaits the predecessor
+    The kernel starts its successor at once, unless that could spread the
+    successor's blocks unevenly. Each role awaits the predecessor
     before it touches global memory, unless all it does is copy an invariant
     source. Consumers always wait, so a kernel never ends before its predecessor.
     On a chip without dependent launches nothing changes.
