@@ -40,8 +40,8 @@ QuantOptError *quantOptParse(const char *ir, size_t size,
                              QuantOptProgram **program);
 void quantOptDestroyProgram(QuantOptProgram *program);
 
-/// The positions of the `count` arguments that feed nothing but a weight's
-/// `dequantize`.
+/// The positions of the `count` arguments that lead to nothing but the weights
+/// of matmuls and rotations.
 const uint32_t *quantOptGetWeightArguments(const QuantOptProgram *program,
                                            size_t *count);
 

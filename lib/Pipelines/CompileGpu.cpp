@@ -49,9 +49,10 @@ lowerAndAssemble(ModuleOp module, const GpuOptions &options, StringRef chip) {
   SetVector<Attribute> avoided;
   std::optional<ScopedDiagnosticHandler> hideRemarks;
   for (int attempt = 1;; ++attempt) {
-    FailureOr<SmallVector<Assembly>> assemblies;
-    if (failed(lowerForGpu(module, options)) ||
-        failed(assemblies = assembleAll(module, chip)))
+    if (failed(lowerForGpu(module, options)))
+      return failure();
+    FailureOr<SmallVector<Assembly>> assemblies = assembleAll(module, chip);
+    if (failed(assemblies))
       return failure();
     size_t known = avoided.size();
     SmallVector<Location> slow;

@@ -133,6 +133,21 @@ struct ToNVVMOptions : PassPipelineOptions<ToNVVMOptions> {
 } // namespace
 
 void quant_opt::registerPasses() {
+  // The upstream passes of our pipelines, so that those can be replayed in
+  // steps.
+  for (PassAllocatorFunction create :
+       std::initializer_list<PassAllocatorFunction>{
+           [] { return bufferization::createBufferResultsToOutParamsPass(); },
+           [] { return createConvertElementwiseToLinalgPass(); },
+           [] { return createConvertNVVMToLLVMPass(); },
+           [] { return createConvertTensorToLinalgPass(); },
+           [] { return createLinalgGeneralizeNamedOpsPass(); },
+           [] { return createLowerAffinePass(); },
+           [] { return createReconcileUnrealizedCastsPass(); },
+           [] { return createSCFToControlFlowPass(); },
+           [] { return memref::createExpandStridedMetadataPass(); },
+           [] { return memref::createResolveShapedTypeResultDimsPass(); }})
+    registerPass(create);
   ext::registerQuantExtPasses();
   kernel::registerQuantGPUPasses();
   quant_opt::registerConversionPasses();

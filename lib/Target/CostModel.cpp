@@ -137,5 +137,8 @@ double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
       schedule.getFamily() == Family::Stream && schedule.getOccupancy() == 1
           ? 4.5
           : 1.5;
+  if (schedule.getPrologue())
+    start += 1e-3 * static_cast<double>(problem.front->instructions) /
+             static_cast<double>(getPrologueTeam(schedule));
   return start + loop + rounds * getFinishTime(schedule, target);
 }

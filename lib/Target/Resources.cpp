@@ -70,6 +70,12 @@ unsigned quant_opt::estimateRegisters(ScheduleAttr schedule,
   return sums + loaded + 4 * schedule.getRowGroups() + 16;
 }
 
+int64_t quant_opt::getPrologueTeam(ScheduleAttr schedule) {
+  unsigned rows = schedule.getRows(), warps = schedule.getWarps();
+  return warps >= rows ? warps / rows * kWarpSize
+                       : llvm::bit_floor(warps * kWarpSize / rows);
+}
+
 bool quant_opt::suits(ScheduleAttr schedule, const Problem &problem) {
   if (problem.isDiagonal)
     return RecordAttr::kDepth % schedule.getTileColumns() == 0 &&

@@ -54,8 +54,13 @@ int64_t quant_opt::getSegments(OpOperand &use) {
     return 0;
   if (auto extract = dyn_cast<tensor::ExtractOp>(use.getOwner())) {
     auto row = extract.getIndices().front().getDefiningOp<linalg::IndexOp>();
-    if (!row || getAffineDimExpr(row.getDim(), row.getContext()) !=
-                    written.getResult(0))
+    // The index of a single row has been folded.
+    bool isSingle =
+        extract.getTensor().getType().getDimSize(0) == 1 &&
+        cast<ShapedType>(reader->getResultTypes().front()).getDimSize(0) == 1;
+    if (!isSingle &&
+        (!row || getAffineDimExpr(row.getDim(), row.getContext()) !=
+                     written.getResult(0)))
       return 0;
     auto promised =
         reader->getAttrOfType<IntegerAttr>(QuantExtDialect::kSegmentsAttr);
@@ -242,7 +247,7 @@ RowPlan quant_opt::planRows(ArrayRef<Operation *> ops, ValueRange results,
   work /= segments;
 
   RowPlan plan = {.phases = {}, .segments = segments, .threads = 1};
-  SmallVector<int64_t> longRuns;
+  int64_t perThread = kThreadElements;
   for (Value value : values) {
     LinalgOp op = getOwner(value);
     int64_t width = getRowWidth(value) / segments;
@@ -256,12 +261,10 @@ RowPlan quant_opt::planRows(ArrayRef<Operation *> ops, ValueRange results,
     plan.phases.push_back({value, width, std::gcd(run, width),
                            width == 1 && op && op.getNumReductionLoops() != 0,
                            std::nullopt});
-    if (run > kThreadElements)
-      longRuns.push_back(run);
+    perThread = std::max(perThread, run);
   }
   if (work > kMaxSoloElements) {
-    int64_t perThread =
-        longRuns.empty() ? kThreadElements : *llvm::min_element(longRuns);
+
     int64_t threads =
         std::min(llvm::divideCeilSigned(work, perThread), kMaxTeam);
     plan.threads = threads < kWarpSize ? llvm::PowerOf2Ceil(threads)

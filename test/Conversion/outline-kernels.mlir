@@ -43,7 +43,7 @@ module @views {
 // CHECK: %[[MAP:.+]] = quant_gpu.tensor_map
 // CHECK: gpu.launch_func @matmul_256x64_stream8::@matmul_256x64_stream8 clusters in {{.*}} args(%[[MAP]] : !llvm.ptr)
 // CHECK: gpu.func @matmul_256x64_stream8(%{{.+}}: !llvm.ptr {llvm.align = 64 : i64})
-// CHECK-SAME: nvvm.cluster_dim = array<i32: 2, 1, 1>, nvvm.minctasm = 2 : i32
+// CHECK-SAME: nvvm.cluster_dim = array<i32: 2, 1, 1>, nvvm.maxnreg = 248 : i32
 // CHECK-SAME: quant_gpu.schedule =
 module @matmul {
   func.func @f(%x: memref<?x256xf16>) {

@@ -24,8 +24,7 @@ public:
 
   const std::string &getFunctionName() const { return function; }
 
-  /// The positions of the arguments that feed nothing but a weight's
-  /// `dequantize`, or the `repack` that it becomes.
+  /// The positions of the arguments that `ext::isWeightArgument` holds for.
   std::span<const uint32_t> getWeightArguments() const {
     return weightArguments;
   }

@@ -46,6 +46,10 @@ RegisterSplit splitRegisters(ext::ScheduleAttr schedule,
 /// The fewest registers with which a consumer does not spill, estimated.
 unsigned estimateRegisters(ext::ScheduleAttr schedule, ext::RecordAttr record);
 
+/// The threads that compute each row in a prologue: whole warps, or a power of
+/// two of lanes.
+int64_t getPrologueTeam(ext::ScheduleAttr schedule);
+
 /// Whether a prologue has a front and covers all rows, and a diagonal's tile
 /// lies within one of its blocks.
 bool suits(ext::ScheduleAttr schedule, const Problem &problem);

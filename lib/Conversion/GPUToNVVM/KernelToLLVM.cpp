@@ -105,6 +105,24 @@ static LogicalResult expandMath(gpu::GPUModuleOp module) {
           .wasInterrupted());
 }
 
+/// Canonicalization makes these of our insertions, and LLVM has only flat
+/// vectors.
+static LogicalResult unrollVectors(gpu::GPUModuleOp module) {
+  SmallVector<Operation *> ops;
+  module.walk([&](Operation *op) {
+    if (isa<vector::BroadcastOp, vector::FromElementsOp>(op) &&
+        cast<VectorType>(op->getResultTypes().front()).getRank() > 1)
+      ops.push_back(op);
+  });
+  RewritePatternSet patterns(module.getContext());
+  vector::populateVectorBroadcastLoweringPatterns(patterns);
+  vector::populateVectorFromElementsUnrollPatterns(patterns);
+  return applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig().setStrictness(
+          GreedyRewriteStrictness::ExistingAndNewOps));
+}
+
 /// The copy engine reads a tensor map where the launch left it. Of the
 /// attributes that say so, upstream's lowering keeps only the alignment.
 static void passTensorMapsByValue(LLVM::LLVMFuncOp kernel) {
@@ -126,7 +144,7 @@ struct ConvertKernelToLLVM
     : quant_opt::impl::ConvertKernelToLLVMPassBase<ConvertKernelToLLVM> {
   void runOnOperation() override {
     gpu::GPUModuleOp module = getOperation();
-    if (failed(expandMath(module)))
+    if (failed(expandMath(module)) || failed(unrollVectors(module)))
       return signalPassFailure();
 
     LLVMTypeConverter converter(&getContext());
@@ -139,8 +157,7 @@ struct ConvertKernelToLLVM
     populateMathToLLVMConversionPatterns(converter, patterns);
     ub::populateUBToLLVMConversionPatterns(converter, patterns);
     populateVectorToLLVMConversionPatterns(converter, patterns);
-    vector::populateVectorBroadcastLoweringPatterns(patterns, /*benefit=*/0);
-    vector::populateVectorFromElementsUnrollPatterns(patterns);
+
     // These include calls to libdevice, which must lose to the ones above.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
 

@@ -21,6 +21,8 @@ using namespace quant_opt;
 using namespace quant_opt::kernel;
 
 static constexpr int64_t kTensorMapAlignment = 64;
+/// Given all registers, ptxas computes so many addresses early that it spills.
+static constexpr int32_t kPanelRegisters = 208;
 
 /// Recomputes in the kernel whatever it can from whole buffers.
 static void sinkOperands(gpu::LaunchOp launch) {
@@ -54,20 +56,6 @@ static std::string nameKernel(gpu::LaunchOp launch) {
                        schedule.getRows());
 }
 
-/// The blocks that should fit on an SM together. A large team waits at
-/// barriers, and then another should be loading.
-static unsigned getOccupancy(gpu::LaunchOp launch, int64_t warps,
-                             const TargetInfo &target) {
-  constexpr int64_t kLargeTeamWarps = 12;
-  if (ext::ScheduleAttr schedule = getSchedule(launch))
-    return schedule.getOccupancy();
-  Value bytes = launch.getDynamicSharedMemorySize();
-  return warps > kLargeTeamWarps && bytes &&
-                 getConstantIntValue(bytes) <= target.getSharedBytesPerBlock(2)
-             ? 2
-             : 1;
-}
-
 static void annotate(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
                      ArrayRef<Value> operands, const TargetInfo &target) {
   Builder b(kernel);
@@ -77,15 +65,22 @@ static void annotate(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
           launch->getDiscardableAttrDictionary().getValue())));
   // Kernels are shared between launches of any grid.
   kernel.removeKnownGridSizeAttr();
-  int64_t warps =
-      getConstantIntValue(launch.getBlockSizeX()).value_or(1) / kWarpSize;
-  if (unsigned occupancy = getOccupancy(launch, warps, target); occupancy > 1)
-    kernel->setAttr(
-        NVVM::NVVMDialect::getMaxnregAttrName(),
-        b.getI32IntegerAttr(target.getRegistersPerThread(warps, occupancy)));
-  else if (getSchedule(launch))
-    kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                    b.getI32IntegerAttr(1));
+  if (ext::ScheduleAttr schedule = getSchedule(launch)) {
+    int64_t warps = ext::countBlocks(
+        std::max<int64_t>(
+            getConstantIntValue(launch.getBlockSizeX()).value_or(1), 1),
+        kWarpSize);
+    if (unsigned occupancy = schedule.getOccupancy(); occupancy > 1)
+      kernel->setAttr(
+          NVVM::NVVMDialect::getMaxnregAttrName(),
+          b.getI32IntegerAttr(target.getRegistersPerThread(warps, occupancy)));
+    else if (schedule.getFamily() == ext::Family::Panel)
+      kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
+                      b.getI32IntegerAttr(kPanelRegisters));
+    else
+      kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      b.getI32IntegerAttr(1));
+  }
   if (launch.hasClusterSize())
     if (std::optional<int64_t> size =
             getConstantIntValue(launch.getClusterSizeX()))

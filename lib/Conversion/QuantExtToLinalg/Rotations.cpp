@@ -114,9 +114,9 @@ struct SignedSum {
 } // namespace
 
 static std::vector<int8_t> buildSylvester(int64_t order) {
-  std::vector<int8_t> matrix;
-  for (uint64_t i = 0; i < static_cast<uint64_t>(order * order); ++i)
-    matrix.push_back(llvm::popcount(i / order & i % order) % 2 == 0 ? 1 : -1);
+  std::vector<int8_t> matrix(order * order);
+  for (auto [i, sign] : llvm::enumerate(matrix))
+    sign = llvm::popcount(i / order & i % order) % 2 == 0 ? 1 : -1;
   return matrix;
 }
 

@@ -74,13 +74,10 @@ Value quant_opt::emitPrologue(ImplicitLocOpBuilder &b,
       schedule, getElementTypeOrSelf(front.getInits().front()));
   Value scratch =
       getScratch(b, steps * getSlotBytes(tile.getBytes(), tile.getSwizzled()));
-  int64_t rows = schedule.getRows(), warps = schedule.getWarps();
-  int64_t threads = warps >= rows
-                        ? warps / rows * kWarpSize
-                        : llvm::bit_floor<uint64_t>(warps * kWarpSize / rows);
-  emitIf(b, getWarp(b) < rows * threads / kWarpSize, [&] {
+  int64_t threads = getPrologueTeam(schedule);
+  emitIf(b, getWarp(b) < schedule.getRows() * threads / kWarpSize, [&] {
     fillTiles(b, front, scratch, tile, threads, firstStep, steps);
   });
-  BarrierOp::create(b, /*number=*/1, warps);
+  BarrierOp::create(b, /*number=*/1, schedule.getWarps());
   return scratch;
 }

@@ -3,6 +3,8 @@
 // RUN: quant-opt %s --quant-gpu-place-dependency-wait --quant-gpu-place-dependency-wait \
 // RUN:   | FileCheck %s --implicit-check-not=await_predecessor --implicit-check-not=start_successor
 
+#half = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum, occupancy = 2>
+#whole = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = sum>
 !ring = !quant_gpu.ring<2 of <1x4x268xi32>>
 !records = memref<4x4x268xi32>
 
@@ -31,7 +33,7 @@ func.func @roles(%n: index, %w: !records, %y: memref<i32>, %i: i32) {
       }
     }
     gpu.terminator
-  }
+  } {quant_gpu.schedule = #half}
   return
 }
 
@@ -47,7 +49,7 @@ func.func @consumers_always_wait(%n: index) {
       %0 = quant_gpu.warp_id
     }
     gpu.terminator
-  }
+  } {quant_gpu.schedule = #half}
   return
 }
 
@@ -64,15 +66,36 @@ func.func @load_beside_the_roles(%n: index, %y: memref<i32>) {
       %0 = quant_gpu.warp_id
     }
     gpu.terminator
-  }
+  } {quant_gpu.schedule = #half}
   return
 }
 
+// Only the first is sure not to be followed by blocks of half an SM.
+
 // CHECK-LABEL: func @no_roles
-// CHECK: quant_gpu.start_successor
+// CHECK: gpu.launch
+// CHECK-NEXT: quant_gpu.start_successor
 // CHECK-NEXT: quant_gpu.await_predecessor
 // CHECK-NEXT: memref.store
+// CHECK: gpu.launch
+// CHECK-NEXT: quant_gpu.await_predecessor
+// CHECK: gpu.launch
+// CHECK-NEXT: quant_gpu.await_predecessor
+// CHECK: gpu.launch
+// CHECK-NEXT: quant_gpu.await_predecessor
 func.func @no_roles(%n: index, %y: memref<i32>, %i: i32) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    memref.store %i, %y[] : memref<i32>
+    gpu.terminator
+  }
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    memref.store %i, %y[] : memref<i32>
+    gpu.terminator
+  }
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    memref.store %i, %y[] : memref<i32>
+    gpu.terminator
+  } {quant_gpu.schedule = #whole}
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
     memref.store %i, %y[] : memref<i32>
     gpu.terminator

@@ -97,9 +97,10 @@ static Value getFragment(ImplicitLocOpBuilder &b, ReduceOp op, int64_t record,
 static void finishInRegisters(ImplicitLocOpBuilder &b, ReduceOp op) {
   ext::ScheduleAttr schedule = op.getSchedule();
   Int firstRecord = getWarpShare(b, schedule).firstRecord;
-  // Otherwise every row's address is computed ahead of the loop over tiles.
-  Int lane = Int(b, PinOp::create(b, getThread(b))) % kWarpSize;
   for (int64_t t = 0; t < schedule.getRecords(); ++t) {
+    // Otherwise every row's address is computed ahead of the loop over tiles,
+    // or kept from one record to the next.
+    Int lane = Int(b, PinOp::create(b, getThread(b))) % kWarpSize;
     Epilogue epilogue(b, op, firstRecord + t, lane);
     int64_t groups = schedule.getRowGroups(), batch = epilogue.getBatch();
     for (int64_t first = 0; first < groups; first += batch)

@@ -29,7 +29,8 @@ static bool staysInFlight(Value sums, scf::ForOp loop, DenseSet<Value> &seen) {
     if (isa<scf::YieldOp>(user))
       return staysInFlight(loop.getRegionIterArg(use.getOperandNumber()), loop,
                            seen);
-    return isa<WarpgroupMmaOp, vector::ExtractOp, vector::InsertOp>(user) &&
+    return isa<WarpgroupMmaOp, vector::BroadcastOp, vector::ExtractOp,
+               vector::InsertOp>(user) &&
            staysInFlight(user->getResult(0), loop, seen);
   });
 }
