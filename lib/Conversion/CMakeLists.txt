@@ -19,7 +19,7 @@ quant_opt_library(QuantOptConversion
   QuantExtToLinalg/Rounding.cpp
   QuantExtToQuantGPU/MapTilesToBlocks.cpp
   QuantExtToQuantGPU/MatmulToQuantGPU.cpp
-  QuantExtToQuantGPU/Prologue.cpp
+  QuantExtToQuantGPU/Neighbours.cpp
   QuantGPUToNVVM/BlockScaled.cpp
   QuantGPUToNVVM/Copies.cpp
   QuantGPUToNVVM/Fragments.cpp

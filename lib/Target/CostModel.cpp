@@ -140,5 +140,8 @@ double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
   if (schedule.getPrologue())
     start += 1e-3 * static_cast<double>(problem.front->instructions) /
              static_cast<double>(getPrologueTeam(schedule));
+  // A kernel behind costs its launch, and the early start of the next.
+  if (problem.backColumns && !schedule.getEpilogue())
+    start += 2;
   return start + loop + rounds * getFinishTime(schedule, target);
 }

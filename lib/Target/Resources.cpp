@@ -77,12 +77,16 @@ int64_t quant_opt::getPrologueTeam(ScheduleAttr schedule) {
 }
 
 bool quant_opt::suits(ScheduleAttr schedule, const Problem &problem) {
+  bool hasAllRows = problem.rows >= 0 && problem.rows <= schedule.getRows();
+  if (schedule.getEpilogue() &&
+      !(problem.backColumns && hasAllRows && schedule.getSplit() == 1 &&
+        schedule.getTileColumns() % *problem.backColumns == 0))
+    return false;
   if (problem.isDiagonal)
     return RecordAttr::kDepth % schedule.getTileColumns() == 0 &&
            schedule.getParts() == 1 && !schedule.getPrologue();
   return !schedule.getPrologue() ||
-         (problem.front && problem.rows >= 0 &&
-          problem.rows <= schedule.getRows() &&
+         (problem.front && hasAllRows &&
           schedule.getRows() <= schedule.getWarps() * kWarpSize);
 }
 
@@ -143,5 +147,5 @@ ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule,
       schedule.getRecords(), schedule.getWarpsN(), schedule.getWarpsK(),
       schedule.getSplit(), schedule.getScaling(), schedule.getOccupancy(),
       schedule.getBlocks(), schedule.getBand(), weights, inputs,
-      schedule.getPrologue());
+      schedule.getPrologue(), schedule.getEpilogue());
 }

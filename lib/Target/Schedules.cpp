@@ -115,16 +115,19 @@ void Search::addAll(Family family, unsigned rows, Scaling scaling,
         for (unsigned warpsK = 1;
              warpsN * warpsK <= kMaxWarps && int64_t{warpsK} * split <= chunks;
              ++warpsK)
-          add([&](const Problem &problem) {
-            unsigned blocks =
-                split <= 2
-                    ? countMultiprocessors(problem, target) / split * split
-                    : 0;
-            return ScheduleAttr::get(problem.record.getContext(), family, rows,
-                                     records, warpsN, warpsK, split, scaling,
-                                     occupancy, blocks, band, 0, 0,
-                                     prologue && problem.front);
-          });
+          for (int epilogue =
+                   family == Family::Stream && problems.front().backColumns;
+               epilogue >= 0; --epilogue)
+            add([&](const Problem &problem) {
+              unsigned blocks =
+                  split <= 2
+                      ? countMultiprocessors(problem, target) / split * split
+                      : 0;
+              return ScheduleAttr::get(
+                  problem.record.getContext(), family, rows, records, warpsN,
+                  warpsK, split, scaling, occupancy, blocks, band, 0, 0,
+                  prologue && problem.front, epilogue != 0);
+            });
   }
 }
 
@@ -187,7 +190,7 @@ SmallVector<RowRange> quant_opt::chooseSchedules(ArrayRef<Problem> launch,
   if (!first.input) {
     auto panels = ScheduleAttr::get(
         first.record.getContext(), Family::Panel, RecordAttr::kPanelLines, 2, 4,
-        1, 1, Scaling::Fragment, 1, 0, /*band=*/4, 0, 0, false);
+        1, 1, Scaling::Fragment, 1, 0, /*band=*/4, 0, 0, false, false);
     return {{kNoLimit, {fillStages(panels, first, target)}}};
   }
   shareOut(problems, target);

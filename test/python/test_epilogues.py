@@ -17,7 +17,6 @@ LAYER = random_layer(K, N, group_size=128)
 FUNCTION = """
 #gptq = #quant_ext.format<code = ui4, packing = <axis = 0>, block = [128, 1], scale = f16,
                           zero_packing = <axis = 1>>
-#fp8 = #quant_ext.format<code = f8E4M3FN, packing = <axis = 1>, block = [1, 72], scale = f32>
 #each = affine_map<(m, n) -> (m, n)>
 !y = tensor<ROWSx72xf16>
 !wide = tensor<ROWSx72xf32>
@@ -124,14 +123,29 @@ def test_elementwise_ops(name, device):
                 assert_close(y, values, chained=True)
 
 
-@pytest.mark.parametrize("rows", [3, 130])
-def test_output_quantization(rows, device):
-    body = """%c, %s = quant_ext.quantize %y format(#fp8)
-                  : !y -> tensor<ROWSx72xf8E4M3FN>, tensor<ROWSx1xf32>
-              return %c, %s : tensor<ROWSx72xf8E4M3FN>, tensor<ROWSx1xf32>"""
+@pytest.mark.parametrize("rows", [1, 3, 13, 130])
+@pytest.mark.parametrize(("gated", "block"), [(False, 72), (False, 24), (True, 36), (True, 12)])
+def test_output_quantization(rows, gated, block, device):
+    n = N // 2 if gated else N
+    source, types = (
+        f"tensor<ROWSx{n}xf16>",
+        f"tensor<ROWSx{n}xf8E4M3FN>, tensor<ROWSx{n // block}xf32>",
+    )
+    halves = f"""%g = tensor.extract_slice %y[0, 0] [ROWS, {n}] [1, 1] : !y to {source}
+                 %u = tensor.extract_slice %y[0, {n}] [ROWS, {n}] [1, 1] : !y to {source}
+                 %h = quant_ext.gate silu %g, %u : {source}, {source} -> {source}"""
+    fp8 = f"<code = f8E4M3FN, packing = <axis = 1>, block = [1, {block}], scale = f32>"
+    body = f"""{halves if gated else ""}
+               %c, %s = quant_ext.quantize {"%h" if gated else "%y"} format({fp8})
+                   : {source} -> {types}
+               return %c, %s : {types}"""
     (codes, scales), (y, *_) = run(body, rows, device)
-    amax = np.abs(y).max(1, keepdims=True)
-    np.testing.assert_allclose(448 * to_float64(scales), amax, rtol=1e-3)
-    # Half a step of E4M3, and what the product in f16 may be off by.
-    error = np.abs(to_float64(codes) * to_float64(scales) - y)
-    assert (error <= np.abs(y) / 16 + 1e-3 * amax).all()
+    if gated:
+        y = y[:, :n] * oracle_ops.sigmoid(y[:, :n]) * y[:, n:]
+    amax = np.abs(y).reshape(rows, -1, block).max(2)
+    # What the values in f16 may be off by, after one rounding or after three.
+    slack = 3e-3 if gated else 1e-3
+    np.testing.assert_allclose(448 * to_float64(scales), amax, rtol=slack)
+    # That, and half a step of E4M3.
+    error = np.abs(to_float64(codes) * to_float64(scales).repeat(block, 1) - y)
+    assert (error <= np.abs(y) / 16 + slack * amax.repeat(block, 1)).all()

@@ -16,7 +16,7 @@ from filelock import FileLock
 from safetensors import safe_open
 
 import oracle
-from formats import run_each
+
 from quant_opt import load_linears
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -83,13 +83,12 @@ def test_every_projection_loads(linears):
     assert linears.keys() == {f"model.layers.{i}.{p}" for i in range(depth) for p in PROJECTIONS}
 
 
-def test_layers_run(checkpoint, linears, device):
-    dtype = torch.float16 if checkpoint.name == "auto-gptq" else torch.bfloat16
+def test_layers_run(checkpoint, linears, device, dtype):
     for module in FIRST_LAYER:
-        linear, weight = linears[module], stored_weight(checkpoint, module)
-        inputs = [oracle.random_input((rows, len(weight)), dtype, device) for rows in (1, 7, 130)]
-        for x, y in zip(inputs, run_each(linear, inputs), strict=True):
-            oracle.assert_product(y, x, weight)
+        linear, weight = linears[module].to(device), stored_weight(checkpoint, module)
+        for rows in 1, 7, 33, 500:
+            x = oracle.random_input((rows, len(weight)), dtype, device)
+            oracle.assert_product(linear(x), x, weight)
 
 
 def test_weights_are_close_to_the_original(linears):

@@ -52,7 +52,8 @@ def ConvertMatmulToQuantGPUPass : LaunchPass<"quant-matmul-to-quant-gpu"> {
   let description = [{
     Each step is two `stage`s and a `contract`. A `reduce` follows, which holds
     the epilogue and a masked store. With a prologue, the op in front moves into the
-    launch and fills shared memory, in place of the input's `stage`.
+    launch and fills shared memory, in place of the input's `stage`. With the
+    schedule's `epilogue`, the op behind moves in too, and runs on each stored tile.
   }];
 }
 

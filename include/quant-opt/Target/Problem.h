@@ -25,6 +25,9 @@ struct Problem {
   bool isDiagonal = false;
   /// Present if the op in front can become the prologue.
   std::optional<Front> front = std::nullopt;
+  /// If the op behind can join the epilogue: the columns that it needs
+  /// together.
+  std::optional<int64_t> backColumns = std::nullopt;
   /// The part of the card that it gets, in a launch with others.
   double share = 1;
   /// Schedules that have turned out to be short of registers.

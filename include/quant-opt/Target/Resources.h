@@ -50,8 +50,8 @@ unsigned estimateRegisters(ext::ScheduleAttr schedule, ext::RecordAttr record);
 /// two of lanes.
 int64_t getPrologueTeam(ext::ScheduleAttr schedule);
 
-/// Whether a prologue has a front and covers all rows, and a diagonal's tile
-/// lies within one of its blocks.
+/// Whether a prologue or an epilogue has its op and whole segments of all rows,
+/// and a diagonal's tile lies within one of its blocks.
 bool suits(ext::ScheduleAttr schedule, const Problem &problem);
 
 /// `schedule`, with as many stages as fit where it leaves them open. Null if

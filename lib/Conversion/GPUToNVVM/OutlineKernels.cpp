@@ -74,7 +74,8 @@ static void annotate(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
       kernel->setAttr(
           NVVM::NVVMDialect::getMaxnregAttrName(),
           b.getI32IntegerAttr(target.getRegistersPerThread(warps, occupancy)));
-    else if (schedule.getFamily() == ext::Family::Panel)
+    else if (schedule.getFamily() == ext::Family::Panel &&
+             target.hasTensorMemory)
       kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
                       b.getI32IntegerAttr(kPanelRegisters));
     else

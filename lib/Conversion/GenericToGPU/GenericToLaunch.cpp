@@ -123,17 +123,7 @@ static void emitTeams(ImplicitLocOpBuilder &b, FusedGenericOp op,
   Point own = indexer.split(
       indexer.get(perBlock == 1 ? number : number.min(Value(all - 1))),
       {0, plan.segments});
-  for (const Phase &phase : plan.phases) {
-    teams.share(phase, own[0], own[1]);
-    for (auto [yielded, init] : llvm::zip(op.getYielded(), op.getInits()))
-      if (yielded == phase.value)
-        teams.deal(phase, own[0], own[1] * phase.width, phase.width,
-                   plan.segments * phase.width, phase.run,
-                   [&](ArrayRef<Result> run, Int isOwn) {
-                     evaluator.memory.store(init, run, isOwn & Value(isReal));
-                   });
-  }
-  evaluator.memory.hoistLoads();
+  teams.run(op, own[0], own[1], isReal);
 }
 
 static void wrapCopy(memref::CopyOp copy) {

@@ -204,3 +204,18 @@ void Teams::deal(const Phase &phase, const Index &row, const Index &first,
         }
       });
 }
+
+void Teams::run(ext::FusedGenericOp op, const Index &row, const Index &segment,
+                Int isReal) {
+  for (const Phase &phase : plan.phases) {
+    share(phase, row, segment);
+    for (auto [yielded, init] : llvm::zip(op.getYielded(), op.getInits()))
+      if (yielded == phase.value)
+        deal(phase, row, segment * phase.width, phase.width,
+             plan.segments * phase.width, phase.run,
+             [&](ArrayRef<Result> results, Int isOwn) {
+               evaluator.memory.store(init, results, isOwn & Value(isReal));
+             });
+  }
+  evaluator.memory.hoistLoads();
+}

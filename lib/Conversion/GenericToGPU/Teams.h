@@ -26,6 +26,11 @@ public:
   /// This thread's team.
   const Index &getNumber() const { return number; }
 
+  /// Computes one segment of one row of `op`'s results, and stores it if
+  /// `isReal`.
+  void run(ext::FusedGenericOp op, const Index &row, const Index &segment,
+           Int isReal);
+
   /// Computes what later phases read of `phase`, for one segment of one row.
   void share(const Phase &phase, const Index &row, const Index &segment);
 

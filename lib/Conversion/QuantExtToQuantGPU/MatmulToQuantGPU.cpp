@@ -3,7 +3,7 @@
 #include "quant-opt/Conversion/Passes.h"
 
 #include "../GenericToGPU/Evaluator.h"
-#include "Prologue.h"
+#include "Neighbours.h"
 #include "Slice.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -191,11 +191,26 @@ static LogicalResult convert(FusedMatmulOp matmul) {
     return matmul.emitOpError(
         "expected a fused_generic that writes the input, for the prologue");
 
+  Slice output = getSlice(matmul.getInit(), launch);
+  FusedGenericOp back =
+      schedule.getEpilogue() ? findBack(launch, output.whole) : nullptr;
+  if (schedule.getEpilogue() && (!back || failed(checkEvaluable(back))))
+    return matmul.emitOpError("expected a fused_generic that reads the result "
+                              "in segments, for the epilogue");
+
   ImplicitLocOpBuilder b(matmul.getLoc(), matmul);
   Value sums =
       emitSteps(b, matmul, input, getSlice(matmul.getRecords(), launch));
   emitEpilogue(b, matmul, ReduceOp::create(b, sums, schedule),
-               getSlice(matmul.getInit(), launch).whole.getType());
+               output.whole.getType());
+  if (back) {
+    IRRewriter rewriter(b);
+    rewriter.moveOpBefore(launch, back);
+    b.setInsertionPoint(matmul);
+    emitBack(b, back, schedule, getOffset(b, output, 1), matmul.getTileWidth(),
+             output.whole.getType().getDimSize(1));
+    rewriter.eraseOp(back);
+  }
   IRRewriter(b).eraseOp(matmul);
   return success();
 }
@@ -206,15 +221,16 @@ struct ConvertMatmulToQuantGPU
           ConvertMatmulToQuantGPU> {
   void runOnOperation() override {
     SetVector<Operation *> fronts;
+    SmallVector<FusedMatmulOp> matmuls;
     getOperation().walk([&](FusedMatmulOp matmul) {
+      matmuls.push_back(matmul);
       if (auto launch = matmul->getParentOfType<gpu::LaunchOp>();
           launch && getSchedule(launch) && getSchedule(launch).getPrologue())
         fronts.insert(findFront(getSlice(matmul.getInput(), launch).whole));
     });
-    getOperation().walk([&](FusedMatmulOp matmul) {
+    for (FusedMatmulOp matmul : matmuls)
       if (failed(convert(matmul)))
-        signalPassFailure();
-    });
+        return signalPassFailure();
     // Only the number of rows is still asked of a front's result.
     for (Operation *front : fronts)
       if (front &&

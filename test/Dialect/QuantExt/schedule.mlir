@@ -205,7 +205,7 @@ func.func @shared_launch(%x: !x, %w: !w, %y: !y) -> (!y, !y) {
 !y = tensor<?x4096xf32>
 
 func.func @no_front(%x: !x, %w: !w, %y: !y) -> !y {
-  // expected-error @+1 {{expected a prologue only with an op in front}}
+  // expected-error @+1 {{expected a prologue or an epilogue only with an op that suits it}}
   %0 = quant_ext.fused_matmul #record schedule <family = stream, rows = 8, records = 1, warps_n = 4, scaling = fragment, prologue = true>
       ins(%x, %w : !x, !w) maps [] outs(%y : !y) {
   ^bb0(%sum: f32):

@@ -152,13 +152,12 @@ SmallVector<int64_t> RecordAttr::getPanelsShape(int64_t depth,
           getWords() * (kPanelLines / kColumns)};
 }
 
-LogicalResult ScheduleAttr::verify(ErrorEmitter emitError, Family family,
-                                   unsigned rows, unsigned records,
-                                   unsigned warpsN, unsigned warpsK,
-                                   unsigned split, Scaling scaling,
-                                   unsigned occupancy, unsigned blocks,
-                                   unsigned band, unsigned weightStages,
-                                   unsigned inputStages, bool prologue) {
+LogicalResult
+ScheduleAttr::verify(ErrorEmitter emitError, Family family, unsigned rows,
+                     unsigned records, unsigned warpsN, unsigned warpsK,
+                     unsigned split, Scaling scaling, unsigned occupancy,
+                     unsigned blocks, unsigned band, unsigned weightStages,
+                     unsigned inputStages, bool prologue, bool epilogue) {
   struct Range {
     StringRef name;
     unsigned value, low, high;
@@ -188,8 +187,9 @@ LogicalResult ScheduleAttr::verify(ErrorEmitter emitError, Family family,
                        << ", got " << blocks;
   if (family == Family::Stream)
     return success();
-  if (prologue)
-    return emitError() << "expected the stream family for a prologue";
+  if (prologue || epilogue)
+    return emitError()
+           << "expected the stream family for a prologue or an epilogue";
   if (family == Family::Panel &&
       (rows != RecordAttr::kPanelLines || records != 2 || warpsN != 4 ||
        warpsK * split != 1 || blocks != 0))

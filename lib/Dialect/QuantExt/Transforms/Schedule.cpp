@@ -19,8 +19,7 @@ using namespace quant_opt::ext;
 
 namespace {
 
-/// Matmuls that run as one kernel, and the ops that compute nothing but their
-/// inputs.
+/// Matmuls that run as one kernel, and the ops around them that could join it.
 class Launch {
 public:
   explicit Launch(ArrayRef<FusedMatmulOp> matmuls);
@@ -29,6 +28,11 @@ public:
 
 private:
   Problem describe(FusedMatmulOp matmul) const;
+  /// The ops whose results leave the launch.
+  SmallVector<Operation *> getLast() const {
+    return back ? SmallVector<Operation *>{FusedGenericOp(back)}
+                : llvm::to_vector_of<Operation *>(matmuls);
+  }
 
   SmallVector<Value> dispatch(ImplicitLocOpBuilder &b,
                               ArrayRef<RowRange> ranges,
@@ -36,11 +40,37 @@ private:
 
   ArrayRef<FusedMatmulOp> matmuls;
   SetVector<Operation *> fronts;
+  /// What alone reads a single matmul's result, in segments.
+  FusedGenericOp back;
 };
 
 } // namespace
 
+static FusedGenericOp findBack(FusedMatmulOp matmul) {
+  auto back = matmul->hasOneUse()
+                  ? dyn_cast<FusedGenericOp>(*matmul->user_begin())
+                  : nullptr;
+  if (!back || !back.getSegments() || back->getBlock() != matmul->getBlock() ||
+      back.isDpsInit(&*matmul->use_begin()) ||
+      back.getInits().front().getDefiningOp<tensor::ExtractSliceOp>())
+    return nullptr;
+  // A team must do without shared memory, and read only its own segment.
+  RowPlan plan = planRows(back, back.getSegmentsAttr().getInt());
+  BlockArgument sums =
+      back.getBody()->getArgument(matmul->use_begin()->getOperandNumber());
+  return plan.threads <= kWarpSize && plan.slots == 0 &&
+                 llvm::all_of(sums.getUses(),
+                              [&](OpOperand &use) {
+                                return getSegments(use) != 0 &&
+                                       getSegments(use) % plan.segments == 0;
+                              })
+             ? back
+             : nullptr;
+}
+
 Launch::Launch(ArrayRef<FusedMatmulOp> matmuls) : matmuls(matmuls) {
+  if (matmuls.size() == 1)
+    back = findBack(matmuls.front());
   for (FusedMatmulOp matmul : matmuls) {
     auto front = matmul.getInput().getDefiningOp<FusedGenericOp>();
     if (front && front->getBlock() == matmul->getBlock() &&
@@ -74,6 +104,10 @@ Problem Launch::describe(FusedMatmulOp matmul) const {
     if (front.getSegments() || plan.slots == 0)
       problem.front = {plan.instructions, plan.getScratchBytes()};
   }
+  if (FusedGenericOp behind = back)
+    problem.backColumns =
+        problem.columns /
+        planRows(behind, behind.getSegmentsAttr().getInt()).segments;
   return problem;
 }
 
@@ -81,10 +115,11 @@ Problem Launch::describe(FusedMatmulOp matmul) const {
 /// reuse what another of them still reads.
 static void giveOwnMemory(Operation *op) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
-  OpOperand *init = cast<DestinationStyleOpInterface>(op).getDpsInitOperand(0);
-  init->set(bufferization::AllocTensorOp::create(
-      b, cast<RankedTensorType>(init->get().getType()),
-      getDynamicSizes(b, init->get())));
+  for (OpOperand &init :
+       cast<DestinationStyleOpInterface>(op).getDpsInitsMutable())
+    init.set(bufferization::AllocTensorOp::create(
+        b, cast<RankedTensorType>(init.get().getType()),
+        getDynamicSizes(b, init.get())));
 }
 
 /// Copies the matmuls once for each range. A front that is a range's prologue
@@ -109,11 +144,15 @@ SmallVector<Value> Launch::dispatch(ImplicitLocOpBuilder &b,
       copy.setScheduleAttr(schedule);
       results.push_back(copy.getResult());
     }
-    return results;
+    return back ? SmallVector<Value>(
+                      b.clone(*FusedGenericOp(back), mapping)->getResults())
+                : results;
   }
-  for (FusedMatmulOp matmul : matmuls)
-    results.push_back(matmul.getInit());
-  Int rows(b, b.createOrFold<tensor::DimOp>(results.front(), 0));
+  for (Operation *op : getLast())
+    llvm::append_range(results,
+                       cast<DestinationStyleOpInterface>(op).getDpsInits());
+  Int rows(b, b.createOrFold<tensor::DimOp>(
+                  FusedMatmulOp(matmuls.front()).getInit(), 0));
   auto branch = scf::IfOp::create(b, ValueRange(results).getTypes(),
                                   rows < ranges.front().maxRows + 1,
                                   /*withElseRegion=*/true);
@@ -142,7 +181,7 @@ static ScheduleAttr complete(FusedMatmulOp matmul, const Problem &problem,
     return refuse("a split and an occupancy of 1 on ", target.chip,
                   ", which has no clusters");
   if (!suits(given, problem))
-    return refuse("a prologue only with an op in front and one tile of rows, "
+    return refuse("a prologue or an epilogue only with an op that suits it, "
                   "and a diagonal's tiles within its blocks");
   unsigned available = splitRegisters(given, target).consumers;
   unsigned needed = estimateRegisters(given, matmul.getRecord());
@@ -177,16 +216,33 @@ LogicalResult Launch::schedule(const TargetInfo &target) {
                "this op is not a matmul's prologue: it is too much for each "
                "block to repeat");
 
-  ImplicitLocOpBuilder b(first.getLoc(), matmuls.back());
+  if (llvm::none_of(ranges, [](const RowRange &range) {
+        return range.schedules.front().getEpilogue();
+      }))
+    back = nullptr;
+  for (Operation *user : first->getUsers())
+    if (auto behind = dyn_cast<FusedGenericOp>(user);
+        behind && !back && behind.getNumResults() > 1)
+      emitRemark(user->getLoc(),
+                 "this op is not fused into a matmul's epilogue: no fast tile "
+                 "holds whole blocks of it");
+
+  SmallVector<Operation *> last = getLast();
+  ImplicitLocOpBuilder b(first.getLoc(), last.back());
   Attribute number = first->getAttr(QuantExtDialect::kLaunchAttr);
   if (fronts.size() > 1)
     for (Operation *front : fronts)
       front->setAttr(QuantExtDialect::kLaunchAttr, b.getArrayAttr(number));
   for (FusedMatmulOp matmul : matmuls)
     giveOwnMemory(matmul);
+  if (back)
+    giveOwnMemory(back);
   IRRewriter rewriter(b);
-  for (auto [matmul, result] : llvm::zip(matmuls, dispatch(b, ranges, {})))
-    rewriter.replaceOp(matmul, result);
+  SmallVector<Value> results = dispatch(b, ranges, {});
+  for (auto [i, op] : llvm::enumerate(last))
+    rewriter.replaceOp(op, ArrayRef(results).slice(i, op->getNumResults()));
+  if (back)
+    rewriter.eraseOp(first);
   for (Operation *front : fronts)
     rewriter.eraseOp(front);
   return success();

@@ -220,6 +220,7 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
     | `band` | Row tiles that run before the next column tile |
     | `weight_stages`, `input_stages` | Ring depths; 0 is as many as fit |
     | `prologue` | Each block computes its input, in place of a kernel in front |
+    | `epilogue` | Each block quantizes its tile, or does what else a kernel behind would |
 
     Blocks that divide K take one tile each, so more than `blocks` may run. With
     an occupancy of 1, no more run than there are tiles.
@@ -231,7 +232,8 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
       QuantExt_Count<0>:$blocks,
       QuantExt_Count<1>:$band, QuantExt_Count<0>:$weight_stages,
       QuantExt_Count<0>:$input_stages,
-      DefaultValuedParameter<"bool", "false">:$prologue);
+      DefaultValuedParameter<"bool", "false">:$prologue,
+      DefaultValuedParameter<"bool", "false">:$epilogue);
   let extraClassDeclaration = [{
     /// The warps that multiply.
     unsigned getWarps() const { return getWarpsN() * getWarpsK(); }

@@ -112,7 +112,8 @@ def SchedulePass : Pass<"quant-schedule", "::mlir::func::FuncOp"> {
     ring depths. Otherwise a cost model chooses. With a dynamic row count that
     gives a chain of `scf.if`, with one matmul for each range of rows. Matmuls
     that share a launch get schedules of one shape, and a `fused_generic` that only
-    they read becomes their prologue at few rows.
+    they read becomes their prologue at few rows. So one that quantizes a
+    result in blocks joins the epilogue.
   }];
   let options = [ChipOption, MultiprocessorsOption];
   let dependentDialects = ["::mlir::arith::ArithDialect",

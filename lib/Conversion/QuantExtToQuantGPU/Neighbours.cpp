@@ -1,6 +1,6 @@
-//===- Prologue.cpp - An input that each block computes -------------------===//
+//===- Neighbours.cpp - Generic ops inside a matmul -----------------------===//
 
-#include "Prologue.h"
+#include "Neighbours.h"
 
 #include "../GenericToGPU/Teams.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
@@ -19,6 +19,15 @@ ext::FusedGenericOp quant_opt::findFront(Value buffer) {
     if (auto front = dyn_cast<ext::FusedGenericOp>(user);
         front && llvm::equal(front.getInits(), ValueRange(buffer)))
       return front;
+  return nullptr;
+}
+
+ext::FusedGenericOp quant_opt::findBack(Operation *launch, Value buffer) {
+  for (Operation *op = launch->getNextNode(); op; op = op->getNextNode())
+    if (auto back = dyn_cast<ext::FusedGenericOp>(op);
+        back && back.getSegments() &&
+        llvm::is_contained(back.getInputs(), buffer))
+      return back;
   return nullptr;
 }
 
@@ -80,4 +89,30 @@ Value quant_opt::emitPrologue(ImplicitLocOpBuilder &b,
   });
   BarrierOp::create(b, /*number=*/1, schedule.getWarps());
   return scratch;
+}
+
+/// The barrier orders the block's stores to global memory before its loads.
+void quant_opt::emitBack(ImplicitLocOpBuilder &b, ext::FusedGenericOp back,
+                         ext::ScheduleAttr schedule, Int firstColumn,
+                         int64_t width, int64_t columns) {
+  RowPlan plan = planRows(back, back.getSegmentsAttr().getInt());
+  int64_t segmentWidth = columns / plan.segments, perRow = width / segmentWidth;
+  int64_t count = int64_t{schedule.getWarps()} * kWarpSize / plan.threads;
+  BarrierOp::create(b, /*number=*/1, schedule.getWarps());
+  auto loop = scf::ForOp::create(b, Int::index(b, 0),
+                                 Int::index(b, schedule.getRows() * perRow),
+                                 Int::index(b, count));
+  b.setInsertionPointToStart(loop.getBody());
+
+  Evaluator evaluator(b, back);
+  Indexer &indexer = evaluator.indexer;
+  Teams teams(evaluator, plan, count, plan.threads);
+  Int rows = indexer.emit(evaluator.memory.getSize(back.getInits().front(), 0));
+  Int number = indexer.emit(teams.getNumber()) + loop.getInductionVar();
+  Int row = number / perRow,
+      segment = firstColumn.toIndex() / segmentWidth + Value(number % perRow);
+  Index ownRow = indexer.get(row.min(Value(rows - 1)));
+  teams.run(back, ownRow,
+            indexer.get(segment.min(plan.segments - 1), plan.segments),
+            (row < Value(rows)) & Value(segment < plan.segments));
 }
