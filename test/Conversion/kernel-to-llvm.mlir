@@ -41,3 +41,19 @@ gpu.module @no_lowering {
     gpu.return
   }
 }
+
+// -----
+
+// ptxas would store the float's value as a byte, and not its low bits.
+// CHECK-LABEL: gpu.module @narrow_store
+// CHECK: %[[KEPT:.+]] = llvm.inline_asm "and.b32
+// CHECK: %[[BYTE:.+]] = llvm.trunc %[[KEPT]]
+// CHECK: llvm.store %[[BYTE]]
+gpu.module @narrow_store {
+  gpu.func @kernel(%value: f32, %y: memref<i8>) kernel {
+    %bits = arith.bitcast %value : f32 to i32
+    %low = arith.trunci %bits : i32 to i8
+    memref.store %low, %y[] : memref<i8>
+    gpu.return
+  }
+}

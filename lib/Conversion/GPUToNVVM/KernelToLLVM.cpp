@@ -2,6 +2,7 @@
 
 #include "quant-opt/Conversion/Passes.h"
 
+#include "../QuantGPUToNVVM/Patterns.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -123,6 +124,27 @@ static LogicalResult unrollVectors(gpu::GPUModuleOp module) {
           GreedyRewriteStrictness::ExistingAndNewOps));
 }
 
+/// LLVM stores the low bits of a register directly. If a float instruction
+/// wrote that register, ptxas 13.0 converts its value instead, so the bits pass
+/// through an integer instruction that LLVM cannot remove.
+static void protectNarrowStore(LLVM::StoreOp store) {
+  Type type = store.getValue().getType();
+  if (!type.isIntOrFloat() ||
+      !llvm::is_contained({8U, 16U}, type.getIntOrFloatBitWidth()))
+    return;
+  if (auto narrowed = store.getValue().getDefiningOp<LLVM::TruncOp>();
+      narrowed && narrowed.getArg().getDefiningOp<LLVM::InlineAsmOp>())
+    return;
+  ImplicitLocOpBuilder b(store.getLoc(), store);
+  Type bits = b.getIntegerType(type.getIntOrFloatBitWidth()),
+       i32 = b.getI32Type();
+  Value wide = LLVM::ZExtOp::create(
+      b, i32, b.createOrFold<LLVM::BitcastOp>(bits, store.getValue()));
+  Value kept = kernel::emitAssembly(b, i32, "and.b32 $0, $1, 0xffff;", "=r,r",
+                                    wide, /*hasSideEffects=*/false);
+  store.getValueMutable().assign(LLVM::TruncOp::create(b, bits, kept));
+}
+
 /// The copy engine reads a tensor map where the launch left it. Of the
 /// attributes that say so, upstream's lowering keeps only the alignment.
 static void passTensorMapsByValue(LLVM::LLVMFuncOp kernel) {
@@ -168,6 +190,7 @@ struct ConvertKernelToLLVM
     if (failed(applyFullConversion(module, target, std::move(patterns))))
       return signalPassFailure();
 
+    module.walk(protectNarrowStore);
     for (auto kernel : module.getOps<LLVM::LLVMFuncOp>())
       passTensorMapsByValue(kernel);
 

@@ -13,8 +13,8 @@ Index Index::operator+(const Index &other) const {
   Index sum = *this;
   sum.constant += other.constant;
   for (auto [number, factor] : other.terms)
-    if ((sum.terms[number] += factor) == 0)
-      sum.terms.erase(number);
+    sum.terms[number] += factor;
+  std::erase_if(sum.terms, [](auto term) { return term.second == 0; });
   return sum;
 }
 

@@ -18,8 +18,10 @@
 // CHECK-NEXT: %[[X:.+]] = quant_gpu.ring.get %[[INPUTS]]
 // CHECK-NEXT: %[[W:.+]] = quant_gpu.ring.get %[[WEIGHTS]]
 // CHECK-NEXT: quant_gpu.tensor_memory.mma %[[MEMORY]], %[[X]], %[[W]], %[[I]]
-// CHECK-NEXT: quant_gpu.ring.release %[[INPUTS]][%[[I]]] after_mma
-// CHECK-NEXT: quant_gpu.ring.release %[[WEIGHTS]][%[[I]]] after_mma
+// CHECK: %[[AWAITED:.+]] = arith.cmpi ult
+// CHECK-NEXT: quant_gpu.ring.release %[[INPUTS]][%[[I]]] if %[[AWAITED]] after_mma
+// CHECK: %[[AWAITED:.+]] = arith.cmpi ult
+// CHECK-NEXT: quant_gpu.ring.release %[[WEIGHTS]][%[[I]]] if %[[AWAITED]] after_mma
 // CHECK-NEXT: scf.yield
 // CHECK: %[[SUMS:.+]] = quant_gpu.tensor_memory.load %[[MEMORY]]
 // CHECK: memref.store %[[SUMS]],

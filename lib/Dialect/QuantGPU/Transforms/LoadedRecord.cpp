@@ -49,6 +49,15 @@ static Value splitPair(ImplicitLocOpBuilder &b, Value both, Type element) {
   return vector::BitCastOp::create(b, VectorType::get(2, element), single);
 }
 
+/// The reverse, for halves.
+static Int joinPair(ImplicitLocOpBuilder &b, Value pair) {
+  return {b, vector::ExtractOp::create(
+                 b,
+                 vector::BitCastOp::create(
+                     b, VectorType::get(1, b.getI32Type()), pair),
+                 0)};
+}
+
 LoadedRecord::LoadedRecord(ImplicitLocOpBuilder &b, ContractOp op, Int chunk,
                            Int index)
     : b(b), record(op.getRecord()),
@@ -127,11 +136,8 @@ Value LoadedRecord::getFloatZero(int64_t group, int64_t column) const {
 Int LoadedRecord::getScaleBytes(int64_t group) const {
   Value bytes =
       splitPair(b, vector::ExtractOp::create(b, scales, group), b.getI8Type());
-  Value halves =
-      arith::ExtUIOp::create(b, VectorType::get(2, b.getI16Type()), bytes);
-  Value word =
-      vector::BitCastOp::create(b, VectorType::get(1, b.getI32Type()), halves);
-  return {b, vector::ExtractOp::create(b, word, 0)};
+  return joinPair(
+      b, arith::ExtUIOp::create(b, VectorType::get(2, b.getI16Type()), bytes));
 }
 
 Value LoadedRecord::getScale(int64_t group, int64_t column) const {
@@ -188,29 +194,31 @@ Value LoadedRecord::applyPowerScale(Value values, int64_t group, int64_t column,
         b, DenseElementsAttr::get(VectorType::get(2, i16),
                                   b.getIntegerAttr(i16, number)));
   };
-  // The smallest code must overflow by the time that the factors stop growing.
-  if (unit != 0 && type.isF16() && record.getBits() == 8)
-    return applyPowerScale(scaleByPower(b, values, -unit), group, column, 0);
   // The sum of the two biased exponents. At the low end the product is 0 in any
   // case. At the high end the factors stay finite, so that a code of 0 stays 0.
   Value sum = arith::AddIOp::create(b, splitPair(b, getScaleBytes(group), i16),
                                     splat(2 * bias - 127 - unit));
-  sum = arith::MinSIOp::create(b, arith::MaxSIOp::create(b, sum, splat(2)),
-                               splat(4 * bias + 2));
-  Int both(b, vector::ExtractOp::create(
-                  b,
-                  vector::BitCastOp::create(
-                      b, VectorType::get(1, b.getI32Type()), sum),
-                  0));
-  Int first = (both >> 1) & 0x7fff7fff;
-  for (Int exponents : {first, both - first}) {
+  sum = arith::MaxSIOp::create(b, sum, splat(2));
+  auto multiply = [&](Int exponents) {
     Value bits = splitPair(b, exponents << mantissa, i16);
     if (type.isF16())
       bits = arith::MinSIOp::create(b, bits, splat(0x7bff));
     values = arith::MulFOp::create(
         b, values,
         repeat(b, arith::BitcastOp::create(b, values.getType(), bits), column));
-  }
+  };
+  // The smallest of FP8's codes takes a third factor to overflow.
+  bool needsThird = type.isF16() && record.getBits() == 8;
+  Value kept =
+      arith::MinSIOp::create(b, sum, splat(4 * bias + (needsThird ? 0 : 2)));
+  Int both = joinPair(b, kept), first = (both >> 1) & 0x7fff7fff;
+  multiply(first);
+  multiply(both - first);
+  if (needsThird)
+    multiply(
+        joinPair(b, arith::MinSIOp::create(
+                        b, arith::SubIOp::create(b, sum, kept), splat(bias))) +
+        bias * 0x10001);
   return values;
 }
 

@@ -49,8 +49,12 @@ static LogicalResult convert(ContractOp contract) {
                             contract.getRecords(), gets.front().getStep(),
                             contract.getRecord());
   for (RingGetOp get : gets) {
-    RingReleaseOp::create(b, get.getRing(), get.getStep(),
-                          /*condition=*/nullptr, /*after_mma=*/true);
+    // An arrival that nothing awaits could come after the block has ended.
+    Int isAwaited =
+        Int(b, loop.getInductionVar()) + get.getRing().getType().getStages() <
+        loop.getUpperBound();
+    RingReleaseOp::create(b, get.getRing(), get.getStep(), isAwaited,
+                          /*after_mma=*/true);
     get.getRing().getDefiningOp<RingCreateOp>().setWarps(1);
   }
   rewriter.replaceOp(contract, contract.getSums());
