@@ -11,8 +11,8 @@ using namespace quant_opt::ext;
 
 /// Where the ranges of a dynamic row count end. The last stands for all above.
 static constexpr int64_t kRowLimits[] = {
-    1, 8, 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 4096};
-static constexpr unsigned kTileRows[] = {32, 48, 64, 96, 128, 192, 256};
+    1, 8, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 768, 1024, 4096};
+static constexpr unsigned kTileRows[] = {32, 48, 64, 96, 128, 160, 192, 256};
 
 /// Up to here a layer is as short as the gaps around it. Blocks then take half
 /// an SM, so that the next kernel can fill its ring in the other half.

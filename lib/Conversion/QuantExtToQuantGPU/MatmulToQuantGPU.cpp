@@ -98,32 +98,70 @@ static Value emitSteps(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
   return loop.getResult(0);
 }
 
+/// `count` terms of one factor of a product, from `at`, in f32.
+static SmallVector<Real> loadTerms(ImplicitLocOpBuilder &b, Value factor,
+                                   AffineMap map, SmallVector<Value> at,
+                                   int64_t count) {
+  MemRefType whole =
+      getSlice(factor,
+               b.getBlock()->getParent()->getParentOfType<gpu::LaunchOp>())
+          .whole.getType();
+  Value run;
+  if (whole.getLayout().isIdentity() &&
+      map.getResults().back() == b.getAffineDimExpr(2) &&
+      whole.getShape().back() % count == 0) {
+    auto load = vector::LoadOp::create(
+        b, VectorType::get(count, whole.getElementType()), factor,
+        applyPermutationMap(map, ArrayRef(at)));
+    load.setAlignment(
+        std::min<int64_t>(count * whole.getElementTypeBitWidth() / 8, 16));
+    run = load;
+  }
+  SmallVector<Real> terms;
+  Int first(b, at.back());
+  for (int64_t i = 0; i < count; ++i) {
+    at.back() = first + i;
+    terms.emplace_back(
+        b, run ? Value(vector::ExtractOp::create(b, run, i))
+               : memref::LoadOp::create(
+                     b, factor, applyPermutationMap(map, ArrayRef(at))));
+  }
+  return terms;
+}
+
 static Value loadExtra(ImplicitLocOpBuilder &b, const Extra &extra,
                        SmallVector<Value> at) {
-  auto load = [&](ImplicitLocOpBuilder &b, size_t i) -> Value {
-    return memref::LoadOp::create(
-        b, extra.values[i], applyPermutationMap(extra.maps[i], ArrayRef(at)));
-  };
   if (!extra.isProduct())
-    return load(b, 0);
-  // The loads of several terms are in flight together.
-  int64_t terms = std::gcd(extra.getLength(), 8);
+    return memref::LoadOp::create(
+        b, extra.values.front(),
+        applyPermutationMap(extra.maps.front(), ArrayRef(at)));
+  int64_t length = extra.getLength(), count = std::gcd(length, 8);
   at.emplace_back();
-  return scf::ForOp::create(b, Int::index(b, 0),
-                            Int::index(b, extra.getLength()),
-                            Int::index(b, terms), Value(Real::constant(b, 0)),
-                            [&](OpBuilder &builder, Location loc, Value first,
-                                ValueRange sofar) {
-                              ImplicitLocOpBuilder b(loc, builder);
-                              Real sum(b, sofar.front());
-                              for (int64_t i = 0; i < terms; ++i) {
-                                at.back() = Int(b, first) + i;
-                                Real left(b, load(b, 0));
-                                sum = left.fma(load(b, 1), sum);
-                              }
-                              scf::YieldOp::create(b, Value(sum));
-                            })
-      .getResult(0);
+  auto addTerms = [&](Value first, Value sofar) -> Value {
+    at.back() = first;
+    Real sum(b, sofar);
+    SmallVector<Real> left =
+        loadTerms(b, extra.values[0], extra.maps[0], at, count);
+    for (auto [one, other] : llvm::zip(
+             left, loadTerms(b, extra.values[1], extra.maps[1], at, count)))
+      sum = one.fma(Value(other), Value(sum));
+    return sum;
+  };
+  // Without a loop, all rows share the loads of a column's factors.
+  constexpr int64_t kMaxUnrolled = 16;
+  Value sum = Real::constant(b, 0);
+  if (length <= kMaxUnrolled) {
+    for (int64_t first = 0; first < length; first += count)
+      sum = addTerms(Int::index(b, first), sum);
+    return sum;
+  }
+  auto loop = scf::ForOp::create(b, Int::index(b, 0), Int::index(b, length),
+                                 Int::index(b, count), sum);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(
+      b, addTerms(loop.getInductionVar(), loop.getRegionIterArg(0)));
+  return loop.getResult(0);
 }
 
 static void emitEpilogue(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
