@@ -15,6 +15,8 @@ using linalg::LinalgOp;
 /// size.
 static constexpr int64_t kReductionRun = 8;
 static constexpr int64_t kMaxUnrolledTerms = 64;
+/// The loads of one iteration's runs are in flight together.
+static constexpr int64_t kMinLoopRuns = 4;
 
 LogicalResult quant_opt::checkEvaluable(ext::FusedGenericOp op) {
   if (op.getNumResults() != 0)
@@ -286,7 +288,7 @@ void Evaluator::forEachRun(const Index &count, const Team &team,
       isStatic && rounds <= maxUnrolled)
     return takeRounds(0, rounds);
 
-  int64_t each = std::max<int64_t>(maxUnrolled, 1);
+  int64_t each = std::max(maxUnrolled, kMinLoopRuns);
   Index iterations =
       indexer.divide(count + (each * team.threads - 1), each * team.threads);
   auto loop = scf::ForOp::create(

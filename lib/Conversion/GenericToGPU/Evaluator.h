@@ -44,8 +44,9 @@ public:
                                         const Team &team);
 
   /// Deals `count` runs to the team, and threads `values` through this
-  /// thread's. `body` gets up to `maxUnrolled` at a time. A thread that has
-  /// none left gets the last again, with a condition that is false.
+  /// thread's. `body` gets up to `maxUnrolled` at once, and else several in a
+  /// loop. A thread that has none left gets the last again, with a condition
+  /// that is false.
   struct Run {
     Index number;
     Int isOwn;

@@ -83,15 +83,10 @@ struct SignedSum {
   /// `value`, negated if `isNegative` holds for the row.
   Real applySign(Real value,
                  function_ref<bool(const int8_t *)> isNegative) const {
-    Int word = Int::i32(b, 0);
-    for (int64_t first = 0; first < order; first += 32) {
-      int64_t mask = 0;
-      for (int64_t i = first; i < std::min(order, first + 32); ++i)
-        mask |= int64_t{isNegative(&matrix[i * order])} << (i - first);
-      Int own = Int::i32(b, mask);
-      word = first == 0 ? own : (row < first).select(word, own);
-    }
-    return value.unless((word >> (row % 32).toI32() & 1).equals(1), -value);
+    int64_t mask = 0;
+    for (int64_t i = 0; i < order; ++i)
+      mask |= int64_t{isNegative(&matrix[i * order])} << i;
+    return value.unless((Int::index(b, mask) >> row & 1).equals(1), -value);
   }
 
   Real add(int64_t first, int64_t count) const {
@@ -136,14 +131,48 @@ static SmallVector<int64_t> getRadices(int64_t block) {
   return radices;
 }
 
+/// Applies the `order` by `order` matrix down the columns of each block, as a
+/// matmul. That leaves blocks of `block / order`.
+static Value multiplyByTable(ImplicitLocOpBuilder &b,
+                             TypedValue<RankedTensorType> input, int64_t block,
+                             int64_t order) {
+  Type f32 = b.getF32Type();
+  ArrayRef<int64_t> shape = input.getType().getShape();
+  auto blocks =
+      input.getType().clone({shape[0], shape[1] / block, order, block / order});
+  SmallVector<ReassociationIndices> axes = {{0}, {1, 2, 3}};
+  std::vector<int8_t> signs = buildHadamard(order);
+  Value table = arith::ConstantOp::create(
+      b, DenseElementsAttr::get(RankedTensorType::get({order, order}, f32),
+                                ArrayRef(llvm::to_vector_of<float>(signs))));
+  Value zeros = linalg::FillOp::create(b, Value(Real::constant(b, 0)),
+                                       getEmpty(b, blocks.clone(f32), input))
+                    .getResult(0);
+  AffineMap loops = b.getMultiDimIdentityMap(5);
+  Value sums = buildGeneric(
+      b, {table, tensor::ExpandShapeOp::create(b, blocks, input, axes)}, zeros,
+      {loops.getSubMap({2, 4}), loops.getSubMap({0, 1, 4, 3}),
+       loops.dropResult(4)},
+      [](ImplicitLocOpBuilder &b, ValueRange elements) {
+        return Real(b, elements[0]).fma(elements[1], elements[2]);
+      });
+  return tensor::CollapseShapeOp::create(b, withThreadTile(sums, {1, 1, 4, 4}),
+                                         axes);
+}
+
 /// Each stage transforms a position's first digit and makes it the last, so all
 /// stages have one form, and after the last the order is the natural one again.
 Value quant_opt::decompose(ImplicitLocOpBuilder &b, RotateHadamardOp op) {
   // Beyond this, one thread's share of a stage would not fit in registers.
   constexpr int64_t kMaxThreadRadix = 60;
   int64_t block = op.getBlockAttr().getInt();
-  SmallVector<int64_t> radices = getRadices(block);
+  double scale = 1 / std::sqrt(static_cast<double>(block));
   Value values = op.getInput();
+  if (int64_t factor = getHadamardFactor(block); factor > kMaxThreadRadix) {
+    values = multiplyByTable(b, op.getInput(), block, factor);
+    block /= factor;
+  }
+  SmallVector<int64_t> radices = getRadices(block);
   for (auto [stage, radix] : llvm::enumerate(radices)) {
     bool isLast = stage + 1 == radices.size();
     Type element = isLast ? op.getType().getElementType() : b.getF32Type();
@@ -160,12 +189,10 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, RotateHadamardOp op) {
                                    {at[0], first + digit * (block / radix)}));
           };
           Real sum = SignedSum{b, matrix, radix, at[1] % radix, getTerm}.get();
-          return (isLast ? sum * (1 / std::sqrt(static_cast<double>(block)))
-                         : sum)
-              .to(element);
+          return (isLast ? sum * scale : sum).to(element);
         });
     withSegments(values, op.getType().getDimSize(1) / block);
-    withThreadTile(values, {1, radix <= kMaxThreadRadix ? radix : 1});
+    withThreadTile(values, {1, radix});
   }
   return values;
 }

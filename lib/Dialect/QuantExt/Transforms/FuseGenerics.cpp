@@ -17,8 +17,6 @@ using namespace quant_opt::ext;
 
 using linalg::LinalgOp;
 
-/// A stage that gathers more than this for each result needs more than one SM.
-static constexpr int64_t kMaxStageGathers = 64;
 /// From this length on, a team shares a reduction.
 static constexpr int64_t kMinSharedLength = 64;
 /// From this width on, a reduction down columns has enough threads without.
@@ -186,13 +184,9 @@ void Group::tryToAdd(LinalgOp op) {
         return addReads(next, result, result);
       }))
     return;
-  if (llvm::any_of(op->getResults(),
-                   [&](Value result) { return isStage(result, next.ops); })) {
-    next.hasStages = true;
-    if (llvm::range_size(op.getBlock()->getOps<tensor::ExtractOp>()) >
-        kMaxStageGathers)
-      return;
-  }
+  next.hasStages |= llvm::any_of(op->getResults(), [&](Value result) {
+    return isStage(result, next.ops);
+  });
   if (!next.needsTeams() || fits(next))
     state = next;
 }
