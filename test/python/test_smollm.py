@@ -11,12 +11,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
-import torch
 from filelock import FileLock
 from safetensors import safe_open
 
 import oracle
-
 from quant_opt import load_linears
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
