@@ -56,6 +56,30 @@ static std::string nameKernel(gpu::LaunchOp launch) {
                        schedule.getRows());
 }
 
+/// Left alone, ptxas saves registers by putting each load next to its use. That
+/// suits short kernels, many of whose blocks share an SM, but not long loops.
+static void limitRegisters(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
+                           const TargetInfo &target) {
+  auto set = [&](StringRef name, unsigned value) {
+    kernel->setAttr(
+        name, Builder(kernel).getI32IntegerAttr(static_cast<int32_t>(value)));
+  };
+  ext::ScheduleAttr schedule = getSchedule(launch);
+  int64_t threads = std::max<int64_t>(
+      getConstantIntValue(launch.getBlockSizeX()).value_or(1), 1);
+  bool loopsAlone = !launch.getDynamicSharedMemorySize() &&
+                    !launch.getBody().getOps<scf::ForOp>().empty();
+  if (schedule && schedule.getOccupancy() > 1)
+    set(NVVM::NVVMDialect::getMaxnregAttrName(),
+        target.getRegistersPerThread(ext::countBlocks(threads, kWarpSize),
+                                     schedule.getOccupancy()));
+  else if (schedule && schedule.getFamily() == ext::Family::Panel &&
+           target.hasTensorMemory)
+    set(NVVM::NVVMDialect::getMaxnregAttrName(), kPanelRegisters);
+  else if (schedule || loopsAlone)
+    set(NVVM::NVVMDialect::getMinctasmAttrName(), 1);
+}
+
 static void annotate(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
                      ArrayRef<Value> operands, const TargetInfo &target) {
   Builder b(kernel);
@@ -65,23 +89,7 @@ static void annotate(gpu::GPUFuncOp kernel, gpu::LaunchOp launch,
           launch->getDiscardableAttrDictionary().getValue())));
   // Kernels are shared between launches of any grid.
   kernel.removeKnownGridSizeAttr();
-  if (ext::ScheduleAttr schedule = getSchedule(launch)) {
-    int64_t warps = ext::countBlocks(
-        std::max<int64_t>(
-            getConstantIntValue(launch.getBlockSizeX()).value_or(1), 1),
-        kWarpSize);
-    if (unsigned occupancy = schedule.getOccupancy(); occupancy > 1)
-      kernel->setAttr(
-          NVVM::NVVMDialect::getMaxnregAttrName(),
-          b.getI32IntegerAttr(target.getRegistersPerThread(warps, occupancy)));
-    else if (schedule.getFamily() == ext::Family::Panel &&
-             target.hasTensorMemory)
-      kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
-                      b.getI32IntegerAttr(kPanelRegisters));
-    else
-      kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                      b.getI32IntegerAttr(1));
-  }
+  limitRegisters(kernel, launch, target);
   if (launch.hasClusterSize())
     if (std::optional<int64_t> size =
             getConstantIntValue(launch.getClusterSizeX()))
