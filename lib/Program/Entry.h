@@ -11,7 +11,8 @@ namespace quant_opt {
 /// it does not use. A function on tensors gets back the arguments and the work
 /// that went to its initializer, so that every level of the IR is called alike.
 /// Throws a runtime::Error if there is no such function.
-llvm::FailureOr<mlir::func::FuncOp> isolateEntry(mlir::ModuleOp module, llvm::StringRef name);
+llvm::FailureOr<mlir::func::FuncOp> isolateEntry(mlir::ModuleOp module,
+                                                 llvm::StringRef name);
 
 } // namespace quant_opt
 

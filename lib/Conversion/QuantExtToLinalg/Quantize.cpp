@@ -100,7 +100,7 @@ Int Quantizer::chooseScale(Real extent) {
 }
 
 /// A block shares one reciprocal, and one Newton step makes the product with it
-/// the rounded quotient.
+/// the rounded quotient. That has the sign of `value`, except that -0 gives 0.
 Real Quantizer::divide(Real value, Value scale) {
   Real divisor(b, decodeBits(b, getBits(b, scale), format.getScale()));
   if (format.getGlobal() != Global::None)
@@ -109,10 +109,10 @@ Real Quantizer::divide(Real value, Value scale) {
   Real inverse =
       (Real::constant(b, 1) / divisor)
           .unless(divisor.abs() < std::numeric_limits<float>::min(), 0.0);
-  Real guess = value * inverse;
   if (isa<Float8E8M0FNUType>(format.getScale()) &&
       format.getGlobal() == Global::None)
-    return guess;
+    return value.fma(inverse, 0.0);
+  Real guess = value * inverse;
   return guess.fma(-divisor, value).fma(inverse, guess);
 }
 
@@ -128,8 +128,8 @@ Int Quantizer::encode(Real value, Value scale, Value zero) {
   Real quotient = divide(value, scale);
   bool towardZero = op.getTies() == Ties::TowardZero;
   if (auto code = dyn_cast<FloatType>(format.getCode())) {
-    // Adding 0 turns -0 into 0.
-    Int sign = (value + 0.0).getBits() >> (32 - code.getWidth()) &
+
+    Int sign = quotient.getBits() >> (32 - code.getWidth()) &
                1 << (code.getWidth() - 1);
     return roundMagnitude(b, quotient, code, towardZero) | sign;
   }

@@ -16,20 +16,22 @@ double quant_opt::getLargest(FloatType type) {
 
 Int quant_opt::roundMagnitude(ImplicitLocOpBuilder &b, Real value,
                               FloatType type, bool towardZero) {
-  int64_t dropped = 24 - type.getFPMantissaWidth();
+  int64_t mantissa = type.getFPMantissaWidth() - 1;
   int64_t leastNormal =
-      int64_t{127 + APFloat::semanticsMinExponent(type.getFloatSemantics())}
-      << 23;
+      127 + APFloat::semanticsMinExponent(type.getFloatSemantics());
   Real magnitude = value.abs().apply<arith::MinNumFOp>(
       Value(Real::constant(b, getLargest(type))));
-  Int binade = (magnitude.getBits() & 0x7f800000).max(leastNormal);
-  Real large = Real::fromBits(b, binade + (dropped << 23));
+  // The last place of `large` is one step of the magnitude's binade, and its
+  // low bits count the codes that the steps from 0 leave out.
+  Int exponent = (magnitude.getBits() >> 23).max(leastNormal);
+  Real large = Real::fromBits(
+      b, exponent * ((1 << 23) + (1 << mantissa)) +
+             (((23 - mantissa) << 23) - (leastNormal << mantissa)));
   Real sum = magnitude + large;
-  Int code =
-      sum.getBits() - large.getBits() + ((binade - leastNormal) >> dropped);
+  Int code = sum.getBits() & ((1 << (type.getWidth() - 1)) - 1);
   if (!towardZero)
     return code;
-  Real halfStep = large * 0x1p-24;
+  Real halfStep = Real::fromBits(b, (exponent - (mantissa + 1)) << 23);
   return code - (sum - large - magnitude).equals(halfStep).toI32();
 }
 
