@@ -135,7 +135,7 @@ struct ToNVVMOptions : PassPipelineOptions<ToNVVMOptions> {
 void quant_opt::registerPasses() {
   // The upstream passes of our pipelines, so that those can be replayed in
   // steps.
-  for (PassAllocatorFunction create :
+  for (const PassAllocatorFunction &create :
        std::initializer_list<PassAllocatorFunction>{
            [] { return bufferization::createBufferResultsToOutParamsPass(); },
            [] { return createConvertElementwiseToLinalgPass(); },

@@ -128,7 +128,6 @@ Int Quantizer::encode(Real value, Value scale, Value zero) {
   Real quotient = divide(value, scale);
   bool towardZero = op.getTies() == Ties::TowardZero;
   if (auto code = dyn_cast<FloatType>(format.getCode())) {
-
     Int sign = quotient.getBits() >> (32 - code.getWidth()) &
                1 << (code.getWidth() - 1);
     return roundMagnitude(b, quotient, code, towardZero) | sign;
