@@ -4,8 +4,6 @@
 #include "quant-opt/Runtime/Error.h"
 #include "quant-opt/Target/TargetInfo.h"
 
-#include "mlir/IR/BuiltinOps.h"
-
 using namespace mlir;
 using namespace quant_opt;
 using runtime::Error;
@@ -13,14 +11,6 @@ using runtime::Error;
 /// Of the targets that newer GPUs can run, this needs the least shared memory.
 static constexpr const char *kFallback = "sm_86";
 static constexpr int kOldestCapability = 80;
-
-static FailureOr<TargetInfo> findTarget(StringRef chip, std::string &error) {
-  MLIRContext context(MLIRContext::Threading::DISABLED);
-  ScopedDiagnosticHandler handler(
-      &context, [&](Diagnostic &diagnostic) { error = diagnostic.str(); });
-  OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-  return lookupTarget(*module, chip);
-}
 
 /// Code with a suffix, as in `sm_90a`, uses features that no other chip has.
 static bool isPortableTo(StringRef chip, const runtime::Device &device) {
@@ -40,12 +30,11 @@ GpuOptions quant_opt::chooseTarget(const runtime::Device &device,
   options.multiprocessors =
       device.getAttribute(runtime::cuda::kDeviceMultiprocessors);
   options.chip = target;
-  std::string error;
   if (target.empty())
-    options.chip = succeeded(findTarget(own, error)) ? own : kFallback;
-  FailureOr<TargetInfo> info = findTarget(options.chip, error);
-  if (failed(info))
-    throw Error(QuantOptErrorArgument, error);
+    options.chip = findTarget(own) ? own : kFallback;
+  const TargetInfo *info = findTarget(options.chip);
+  if (!info)
+    throw Error(QuantOptErrorArgument, describeUnknownTarget(options.chip));
   if (options.chip == own)
     return options;
 

@@ -2,6 +2,8 @@
 
 #include "quant-opt/Target/TargetInfo.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 using namespace mlir;
 using namespace quant_opt;
 
@@ -53,17 +55,29 @@ unsigned TargetInfo::getRegistersPerThread(unsigned warps,
   return std::min(registers / threads / 8 * 8, 248U);
 }
 
+const TargetInfo *quant_opt::findTarget(StringRef chip) {
+  for (const TargetInfo &target : kTargets)
+    if (target.chip == chip)
+      return &target;
+  return nullptr;
+}
+
+std::string quant_opt::describeUnknownTarget(StringRef chip) {
+  auto chips =
+      llvm::map_range(kTargets, [](const TargetInfo &target) -> StringRef {
+        return target.chip;
+      });
+  return "expected a target of " + llvm::join(chips, ", ") + ", got '" +
+         chip.str() + "'";
+}
+
 FailureOr<TargetInfo> quant_opt::lookupTarget(Operation *op, StringRef chip,
                                               unsigned multiprocessors) {
-  for (TargetInfo target : kTargets) {
-    if (target.chip != chip)
-      continue;
-    if (multiprocessors != 0)
-      target.multiprocessors = multiprocessors;
-    return target;
-  }
-  InFlightDiagnostic error = emitError(op->getLoc(), "expected a target of ");
-  llvm::interleaveComma(
-      kTargets, error, [&](const TargetInfo &target) { error << target.chip; });
-  return error << ", got '" << chip << "'";
+  const TargetInfo *known = findTarget(chip);
+  if (!known)
+    return emitError(op->getLoc(), describeUnknownTarget(chip));
+  TargetInfo target = *known;
+  if (multiprocessors != 0)
+    target.multiprocessors = multiprocessors;
+  return target;
 }

@@ -41,6 +41,12 @@ struct TargetInfo {
   unsigned getRegistersPerThread(unsigned warps, unsigned occupancy) const;
 };
 
+/// The facts about `chip`, or null if it is unknown.
+const TargetInfo *findTarget(llvm::StringRef chip);
+
+/// The message that refuses an unknown `chip`.
+std::string describeUnknownTarget(llvm::StringRef chip);
+
 /// The facts about `chip`, with `multiprocessors` SMs unless that is 0. An
 /// unknown chip is reported on `op`.
 llvm::FailureOr<TargetInfo> lookupTarget(mlir::Operation *op,
