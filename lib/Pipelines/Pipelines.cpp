@@ -28,23 +28,26 @@ void quant_opt::buildToLinalgPipeline(OpPassManager &pm) {
   pm.addNestedPass<func::FuncOp>(createDecomposePass());
 }
 
-/// Leaves `linalg.generic` for whatever computes on tensors, and plain sizes.
-static void addGenerics(OpPassManager &pm) {
+/// Turns the other ops that compute on tensors into linalg's. Returns the
+/// passes on functions that this ends with.
+static OpPassManager &addStructuredOps(OpPassManager &pm) {
   pm.addPass(createConvertTensorToLinalgPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createConvertElementwiseToLinalgPass());
   functions.addPass(ext::createGeneralizePass());
+  return functions;
+}
+
+/// Leaves `linalg.generic` for whatever computes on tensors, and plain sizes.
+static void addGenerics(OpPassManager &pm) {
+  OpPassManager &functions = addStructuredOps(pm);
   functions.addPass(createLinalgGeneralizeNamedOpsPass());
   functions.addPass(memref::createResolveShapedTypeResultDimsPass());
   addCleanup(functions);
 }
 
 void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
-  pm.addPass(createConvertTensorToLinalgPass());
-  OpPassManager &functions = pm.nest<func::FuncOp>();
-  functions.addPass(createConvertElementwiseToLinalgPass());
-  functions.addPass(ext::createGeneralizePass());
-  functions.addPass(createExpandNarrowFloatsPass());
+  addStructuredOps(pm).addPass(createExpandNarrowFloatsPass());
   pm.addPass(ext::createBufferizePass());
   pm.addPass(memref::createResolveShapedTypeResultDimsPass());
   addCleanup(pm);

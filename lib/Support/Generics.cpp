@@ -84,11 +84,6 @@ Value quant_opt::getElement(ImplicitLocOpBuilder &b, Value tensor,
   return tensor::ExtractOp::create(b, tensor, SmallVector<Value>(at));
 }
 
-Value quant_opt::getFloat(ImplicitLocOpBuilder &b, Value tensor,
-                          ArrayRef<Int> at) {
-  return convertFloat(b, getElement(b, tensor, at), b.getF32Type());
-}
-
 Value quant_opt::withSegments(Value tensor, int64_t segments) {
   if (segments > 1)
     tensor.getDefiningOp()->setAttr(

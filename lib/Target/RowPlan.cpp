@@ -2,7 +2,7 @@
 
 #include "quant-opt/Target/RowPlan.h"
 
-#include "mlir/Transforms/RegionUtils.h"
+#include "quant-opt/Support/ReadValues.h"
 #include "quant-opt/Target/TargetInfo.h"
 
 #include <numeric>
@@ -153,8 +153,7 @@ static bool isCopied(Value input, ArrayRef<Operation *> ops, int64_t segments) {
 }
 
 static SetVector<Value> getReadTensors(Operation *op) {
-  SetVector<Value> values(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), values);
+  SetVector<Value> values = getReadValues(op);
   values.remove_if(
       [](Value value) { return !isa<TensorType>(value.getType()); });
   return values;

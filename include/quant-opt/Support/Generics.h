@@ -45,10 +45,6 @@ llvm::SmallVector<mlir::Value> getDynamicSizes(mlir::ImplicitLocOpBuilder &b,
 mlir::Value getElement(mlir::ImplicitLocOpBuilder &b, mlir::Value tensor,
                        llvm::ArrayRef<Int> at);
 
-/// An element of a tensor of floats, in f32.
-mlir::Value getFloat(mlir::ImplicitLocOpBuilder &b, mlir::Value tensor,
-                     llvm::ArrayRef<Int> at);
-
 /// These tell the GPU about the op that defines `tensor`, and return it. The
 /// dialect's attributes of the same names say what they mean.
 mlir::Value withSegments(mlir::Value tensor, int64_t segments);

@@ -30,12 +30,14 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, RotateGivensOp op) {
           rounds = op.getPairs().getType().getDimSize(0);
   Value places = findPlaces(b, op);
   Value angles = getEmpty(b, op.getAngles().getType().clone(f32));
-  Value cosines = tabulate(b, angles, [&](auto &b, ArrayRef<Int> at) {
-    return math::CosOp::create(b, getFloat(b, op.getAngles(), at));
-  });
-  Value sines = tabulate(b, angles, [&](auto &b, ArrayRef<Int> at) {
-    return math::SinOp::create(b, getFloat(b, op.getAngles(), at));
-  });
+  Value cosines =
+      tabulate(b, angles, [&](ImplicitLocOpBuilder &b, ArrayRef<Int> at) {
+        return Real(b, getElement(b, op.getAngles(), at)).apply<math::CosOp>();
+      });
+  Value sines =
+      tabulate(b, angles, [&](ImplicitLocOpBuilder &b, ArrayRef<Int> at) {
+        return Real(b, getElement(b, op.getAngles(), at)).apply<math::SinOp>();
+      });
 
   auto addStep =
       [&](bool isLast,

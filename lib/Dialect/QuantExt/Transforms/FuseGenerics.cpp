@@ -1,8 +1,8 @@
 //===- FuseGenerics.cpp - Linalg ops into kernels -------------------------===//
 
-#include "mlir/Transforms/RegionUtils.h"
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
 #include "quant-opt/Support/Generics.h"
+#include "quant-opt/Support/ReadValues.h"
 #include "quant-opt/Target/RowPlan.h"
 #include "quant-opt/Target/TargetInfo.h"
 
@@ -125,9 +125,7 @@ struct Importer {
                   b.getBlock()->addArgument(value.getType(), value.getLoc()));
       return mapping.lookup(value);
     }
-    SetVector<Value> needed(op->operand_begin(), op->operand_end());
-    getUsedValuesDefinedAbove(op->getRegions(), needed);
-    for (Value operand : needed)
+    for (Value operand : getReadValues(op))
       get(operand);
     b.clone(*op, mapping);
     return mapping.lookup(value);

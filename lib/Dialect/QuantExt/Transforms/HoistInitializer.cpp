@@ -5,8 +5,8 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+#include "quant-opt/Support/ReadValues.h"
 
 namespace quant_opt::ext {
 #define GEN_PASS_DEF_HOISTINITIALIZERPASS
@@ -17,12 +17,6 @@ using namespace mlir;
 using namespace quant_opt;
 using namespace quant_opt::ext;
 
-static SetVector<Value> getReadValues(Operation *op) {
-  SetVector<Value> values(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), values);
-  return values;
-}
-
 /// Adds the ops that compute `value`, in order. Fails unless they start from
 /// weights and constants alone.
 static bool addSlice(Value value, SetVector<Operation *> &slice) {
@@ -32,7 +26,7 @@ static bool addSlice(Value value, SetVector<Operation *> &slice) {
   if (slice.contains(op))
     return true;
   return isMemoryEffectFree(op) &&
-         llvm::all_of(getReadValues(op),
+         llvm::all_of(quant_opt::getReadValues(op),
                       [&](Value source) { return addSlice(source, slice); }) &&
          slice.insert(op);
 }

@@ -5,9 +5,9 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Support/Emit.h"
+#include "quant-opt/Support/ReadValues.h"
 #include "quant-opt/Target/Resources.h"
 
 namespace quant_opt::kernel {
@@ -30,8 +30,7 @@ public:
     shared.map(body->getArgument(1),
                Value(record * ext::RecordAttr::kColumns + lane / 4 * 2));
     for (Operation &nested : *body) {
-      SetVector<Value> read(llvm::from_range, nested.getOperands());
-      getUsedValuesDefinedAbove(nested.getRegions(), read);
+      SetVector<Value> read = getReadValues(&nested);
       bool isShared =
           nested.getNumResults() != 0 && llvm::all_of(read, [&](Value operand) {
             return operand.getParentBlock() != body || shared.contains(operand);
