@@ -38,7 +38,7 @@ static double estimateTime(ArrayRef<Problem> problems,
 
 namespace {
 
-/// The fastest of the schedules that it is shown, by the cost model.
+/// Ranks the schedules that it is shown by the cost model.
 class Search {
 public:
   Search(ArrayRef<Problem> problems, const TargetInfo &target)
@@ -48,14 +48,16 @@ public:
   void addAll(Family family, unsigned rows, Scaling scaling, unsigned occupancy,
               bool prologue = false);
 
-  SmallVector<ScheduleAttr> best;
+  bool isEmpty() const { return found.empty(); }
+  /// The fastest first. A schedule falls back for each faster one of its kind.
+  SmallVector<SmallVector<ScheduleAttr>> takeBest(size_t count);
 
 private:
   void add(function_ref<ScheduleAttr(const Problem &)> make);
 
   ArrayRef<Problem> problems;
   const TargetInfo &target;
-  double bestTime = std::numeric_limits<double>::infinity();
+  std::vector<std::pair<double, SmallVector<ScheduleAttr>>> found;
 };
 
 } // namespace
@@ -89,10 +91,26 @@ void Search::add(function_ref<ScheduleAttr(const Problem &)> make) {
         return isLike(schedules.front(), failed, target);
       }))
     time *= kSpillPenalty;
-  if (time < bestTime) {
-    best = schedules;
-    bestTime = time;
+  found.emplace_back(time, schedules);
+}
+
+SmallVector<SmallVector<ScheduleAttr>> Search::takeBest(size_t count) {
+  constexpr double kRepeatPenalty = 1.04;
+  auto getKind = [](ScheduleAttr schedule) {
+    return std::tuple(schedule.getFamily(), schedule.getRows(),
+                      schedule.getScaling(), schedule.getOccupancy(),
+                      schedule.getSplit());
+  };
+  SmallVector<SmallVector<ScheduleAttr>> best;
+  while (best.size() < count && !found.empty()) {
+    auto next = llvm::min_element(found, llvm::less_first());
+    best.push_back(next->second);
+    found.erase(next);
+    for (auto &[time, schedules] : found)
+      if (getKind(schedules.front()) == getKind(best.back().front()))
+        time *= kRepeatPenalty;
   }
+  return best;
 }
 
 void Search::addAll(Family family, unsigned rows, Scaling scaling,
@@ -132,8 +150,7 @@ void Search::addAll(Family family, unsigned rows, Scaling scaling,
 }
 
 /// The problems have a static row count.
-static SmallVector<ScheduleAttr> choose(ArrayRef<Problem> problems,
-                                        const TargetInfo &target) {
+static Search explore(ArrayRef<Problem> problems, const TargetInfo &target) {
   Search search(problems, target);
   int64_t count = problems.front().rows;
   if (count > kMaxStreamRows) {
@@ -143,7 +160,7 @@ static SmallVector<ScheduleAttr> choose(ArrayRef<Problem> problems,
       if (rows >= count)
         break;
     }
-    return search.best;
+    return search;
   }
 
   auto rows = static_cast<unsigned>(count <= 1 ? 1 : llvm::alignTo(count, 8));
@@ -157,10 +174,15 @@ static SmallVector<ScheduleAttr> choose(ArrayRef<Problem> problems,
          --occupancy)
       for (Scaling scaling : {Scaling::Sum, Scaling::Fragment})
         search.addAll(Family::Stream, rows, scaling, occupancy, prologue);
-    if (!search.best.empty())
+    if (!search.isEmpty())
       break;
   }
-  return search.best;
+  return search;
+}
+
+static SmallVector<ScheduleAttr> choose(ArrayRef<Problem> problems,
+                                        const TargetInfo &target) {
+  return explore(problems, target).takeBest(1).front();
 }
 
 /// Deals the SMs in pairs, by the size of the weights.
@@ -212,4 +234,16 @@ SmallVector<RowRange> quant_opt::chooseSchedules(ArrayRef<Problem> launch,
   }
   std::reverse(ranges.begin(), ranges.end());
   return ranges;
+}
+
+ArrayRef<int64_t> quant_opt::getRowLimits() { return kRowLimits; }
+
+SmallVector<SmallVector<ScheduleAttr>>
+quant_opt::listSchedules(ArrayRef<Problem> launch, const TargetInfo &target,
+                         size_t count) {
+  if (!launch.front().input)
+    return {chooseSchedules(launch, target).front().schedules};
+  SmallVector<Problem> problems(launch);
+  shareOut(problems, target);
+  return explore(problems, target).takeBest(count);
 }

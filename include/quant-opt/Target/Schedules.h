@@ -25,6 +25,17 @@ struct RowRange {
 llvm::SmallVector<RowRange> chooseSchedules(llvm::ArrayRef<Problem> launch,
                                             const TargetInfo &target);
 
+/// Where the ranges of a dynamic row count can end. The last stands for all
+/// above.
+llvm::ArrayRef<int64_t> getRowLimits();
+
+/// Up to `count` ways to schedule a `launch` with a static row count, each with
+/// a schedule for every matmul. They are the cost model's best of each kind,
+/// and its own choice comes first.
+llvm::SmallVector<llvm::SmallVector<ext::ScheduleAttr>>
+listSchedules(llvm::ArrayRef<Problem> launch, const TargetInfo &target,
+              size_t count);
+
 } // namespace quant_opt
 
 #endif // QUANT_OPT_TARGET_SCHEDULES_H
