@@ -1,13 +1,14 @@
 """Compiles quantized layers for the GPU and runs them on torch tensors."""
 
 from . import ops
+from .activations import Activations
 from .awq import awq_weight
 from .checkpoint import load_linears
 from .compiler import CompiledFunction, CompileError, compile
 from .floats import fp8_weight, mxfp4_weight, nvfp4_weight
 from .fused import GatedMLP, Projections, ResidualLinear, RMSNorm
 from .gptq import gptq_weight
-from .linear import BlockScaledLinear, Linear, Lora
+from .linear import Linear, Lora
 from .rotations import GivensRotation, HadamardRotation
 from .scheme import Scheme
 from .signed import int8_weight, packed_weight
@@ -15,7 +16,7 @@ from .validation import CheckpointError
 from .weight import QuantizedWeight
 
 __all__ = [
-    "BlockScaledLinear",
+    "Activations",
     "CheckpointError",
     "CompileError",
     "CompiledFunction",

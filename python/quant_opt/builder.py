@@ -1,6 +1,7 @@
 """Assembles the text of a function, one op at a time."""
 
 from collections import Counter
+from collections.abc import Hashable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -76,6 +77,8 @@ class Function:
     def __init__(self, name: str) -> None:
         self.held: dict[int, torch.Tensor] = {}
         """By position, the values of the arguments that are the same in every call."""
+        self.shared: dict[Hashable, Value] = {}
+        """Results that several parts of the function may ask for."""
         self._name = name
         self._arguments: list[Value] = []
         self._aliases: dict[str, str] = {}

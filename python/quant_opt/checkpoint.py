@@ -9,14 +9,15 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from .activations import ActivationReader
 from .awq import awq_reader
-from .compressed import compressed_reader
+from .compressed import compressed_activations, compressed_reader
 from .config import Config, read_config, read_json
-from .fp8 import fp8_reader
+from .fp8 import fp8_activations, fp8_reader
 from .gptq import gptq_reader, gptq_rotations
 from .hqq import hqq_reader
 from .linear import Linear
-from .modelopt import modelopt_reader
+from .modelopt import modelopt_activations, modelopt_reader
 from .paroquant import paroquant_reader, paroquant_rotations
 from .rotations import RotationReader
 from .validation import CheckpointError, LayerTensors, Modules, Reader, TensorError
@@ -28,6 +29,10 @@ def _no_rotations(config: Config, modules: Modules) -> RotationReader:
     return lambda module, width: None
 
 
+def _no_activations(config: Config) -> ActivationReader:
+    return lambda module, tensors: None
+
+
 @dataclass(frozen=True)
 class Importer:
     """A checkpoint format."""
@@ -37,6 +42,7 @@ class Importer:
     reader: Callable[[Config], Reader]
     """Checks the settings."""
     rotations: Callable[[Config, Modules], RotationReader] = _no_rotations
+    activations: Callable[[Config], ActivationReader] = _no_activations
 
     def is_quantized(self, tensors: LayerTensors) -> bool:
         has_codes = "weight" in tensors and tensors["weight"].element_size() == 1
@@ -47,19 +53,25 @@ IMPORTERS = {
     "gptq": Importer(("qweight", "qzeros"), gptq_reader, gptq_rotations),
     "awq": Importer(("qweight", "qzeros"), awq_reader),
     "paroquant": Importer(("qweight", "qzeros"), paroquant_reader, paroquant_rotations),
-    "compressed-tensors": Importer(("weight_scale", "weight_packed"), compressed_reader),
-    "modelopt": Importer(("weight_scale", "weight_scale_2"), modelopt_reader),
-    "fp8": Importer(("weight_scale_inv", "weight_scale"), fp8_reader),
+    "compressed-tensors": Importer(
+        ("weight_scale", "weight_packed"), compressed_reader, activations=compressed_activations
+    ),
+    "modelopt": Importer(
+        ("weight_scale", "weight_scale_2"), modelopt_reader, activations=modelopt_activations
+    ),
+    "fp8": Importer(("weight_scale_inv", "weight_scale"), fp8_reader, activations=fp8_activations),
     "hqq": Importer(("W_q", "zero"), hqq_reader),
 }
 
 
-def load_linears(checkpoint_dir: str | os.PathLike[str]) -> dict[str, Linear]:
+def load_linears(
+    checkpoint_dir: str | os.PathLike[str], *, quantize_activations: bool = True
+) -> dict[str, Linear]:
     """Loads a checkpoint's quantized layers on the CPU, by module name.
 
     It reads GPTQ (rotated too), AWQ, ParoQuant, HQQ, compressed-tensors, Model Optimizer's NVFP4
-    and FP8. Activations stay in 16 bits even if the checkpoint quantizes them: its input scales
-    are not applied.
+    and FP8. Activations are quantized where the checkpoint says so, unless `quantize_activations`
+    is false.
 
     Raises `CheckpointError`, which names the file, key or tensor, for a checkpoint that is
     damaged or that cannot be run.
@@ -72,6 +84,7 @@ def load_linears(checkpoint_dir: str | os.PathLike[str]) -> dict[str, Linear]:
     _refuse_stacked_experts(modules)
     importer = IMPORTERS[config.choice("quant_method", among=IMPORTERS)]
     read, read_rotation = importer.reader(config), importer.rotations(config, modules)
+    read_activations = (importer.activations if quantize_activations else _no_activations)(config)
 
     layers = {}
     for module, tensors in modules.items():
@@ -79,7 +92,12 @@ def load_linears(checkpoint_dir: str | os.PathLike[str]) -> dict[str, Linear]:
             try:
                 weight = read(module, tensors)
                 rotation = read_rotation(module, weight.in_features)
-                layers[module] = Linear(weight, tensors.get("bias"), rotation=rotation)
+                layers[module] = Linear(
+                    weight,
+                    tensors.get("bias"),
+                    rotation=rotation,
+                    activations=read_activations(module, tensors),
+                )
             except TensorError as error:
                 raise CheckpointError(f"{module}.{error}") from None
     if not layers:

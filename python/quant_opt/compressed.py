@@ -4,10 +4,13 @@ from collections.abc import Callable
 
 import torch
 
+from .activations import WHOLE_INPUT, ActivationReader, Activations
 from .config import Config
 from .floats import MXFP4_GROUP, NVFP4_GROUP, fp8_weight, mxfp4_weight, nvfp4_weight
+from .scheme import Scheme
 from .signed import int8_weight, packed_weight
 from .validation import (
+    INTEGER_BITS,
     LayerTensors,
     Reader,
     TensorError,
@@ -25,13 +28,7 @@ def compressed_reader(config: Config) -> Reader:
     for key in ("transform_config", "sparsity_config"):
         if config.section(key).values:
             raise config.error(key, "nothing, as such layers are not supported")
-    groups = config.section("config_groups")
-    by_target = {
-        target: group
-        for group in map(groups.section, groups.values)
-        if group.has("weights")
-        for target in group.strings("targets")
-    }
+    by_target = _groups_by_target(config)
     keeps_zeros = config.version("version") >= _KEEPS_ZEROS_SINCE
 
     def read(module: str, tensors: LayerTensors) -> QuantizedWeight:
@@ -55,6 +52,67 @@ def compressed_reader(config: Config) -> Reader:
         return weight
 
     return read
+
+
+def compressed_activations(config: Config) -> ActivationReader:
+    by_target = _groups_by_target(config)
+
+    def read(module: str, tensors: LayerTensors) -> Activations | None:
+        inputs = _find_group(by_target, module).section("input_activations")
+        if not inputs.values:
+            return None
+        if inputs.values.get("strategy") == "tensor_group":
+            inputs.choice("group_size", among=[NVFP4_GROUP])
+            with stored_as(input_scale="input_global_scale"):
+                return Activations(Scheme.nvfp4(divide=True), tensors["input_global_scale"])
+        if inputs.get("dynamic", kind=bool, default=False):
+            return Activations(_dynamic_scheme(inputs))
+        return Activations(_static_scheme(inputs, tensors), tensors["input_scale"])
+
+    return read
+
+
+def _is_float(scheme: Config) -> bool:
+    return scheme.choice("type", among=["int", "float"], default="int") == "float"
+
+
+def _dynamic_scheme(inputs: Config) -> Scheme:
+    block = (1, -1) if inputs.values.get("strategy") == "token" else _block(inputs)
+    is_float, symmetric = _is_float(inputs), inputs.get("symmetric", kind=bool, default=True)
+    bits = inputs.choice("num_bits", among=[4, 8] if is_float else INTEGER_BITS, default=8)
+    if is_float or block[0] != 1:
+        inputs.choice("symmetric", among=[True], default=True)
+        inputs.choice("num_bits", among=[4, 8] if block == (1, MXFP4_GROUP) else [8], default=8)
+    if is_float:
+        powers = str(inputs.values.get("scale_dtype")).endswith("uint8")
+        scale = torch.float8_e8m0fnu if powers else torch.float32
+        return Scheme.mxfp4() if bits == 4 else Scheme.fp8(block, scale)
+    if symmetric and bits == 8:
+        return Scheme.int8(block)
+    return Scheme.integer(bits, block[1], symmetric=symmetric, scale_dtype=torch.float32)
+
+
+def _static_scheme(inputs: Config, tensors: LayerTensors) -> Scheme:
+    inputs.choice("strategy", among=["tensor"], default="tensor")
+    inputs.choice("num_bits", among=[8], default=8)
+    if _is_float(inputs):
+        inputs.choice("symmetric", among=[True], default=True)
+        return Scheme.fp8(WHOLE_INPUT)
+    if inputs.get("symmetric", kind=bool, default=True):
+        return Scheme.int8(WHOLE_INPUT)
+    zero_point = tensors["input_zero_point"]
+    check_tensor("input_zero_point", zero_point, [torch.int8], [1] * zero_point.dim())
+    return Scheme.int8(WHOLE_INPUT, int(zero_point))
+
+
+def _groups_by_target(config: Config) -> dict[str, Config]:
+    groups = config.section("config_groups")
+    return {
+        target: group
+        for group in map(groups.section, groups.values)
+        if group.has("weights")
+        for target in group.strings("targets")
+    }
 
 
 def _find_group(by_target: dict[str, Config], module: str) -> Config:
@@ -128,7 +186,7 @@ def _packed(scheme: Config, tensors: LayerTensors) -> QuantizedWeight:
 
 def _unpacked(scheme: Config, tensors: LayerTensors) -> QuantizedWeight:
     codes, scales, block = tensors["weight"], tensors["weight_scale"], _block(scheme)
-    if scheme.choice("type", among=["int", "float"], default="int") == "int":
+    if not _is_float(scheme):
         zero_point = tensors.get("weight_zero_point")
         return int8_weight(codes, scales, zero_point, block=block, g_idx=_group_index(tensors))
     scheme.choice("num_bits", among=[8], default=8)

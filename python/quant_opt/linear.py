@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import torch
 
 from . import ir, ops
+from .activations import Activations
 from .builder import Function, Value
-from .floats import check_fp4, check_global_scale
 from .layer import Layer
 from .rotations import Rotation
 from .scheme import Scheme
-from .validation import FLOATS, TensorError, check_tensor
+from .validation import FLOATS, check_tensor
 from .weight import QuantizedWeight
 
 
@@ -52,6 +52,7 @@ class Linear(Layer):
         *,
         rotation: Rotation | None = None,
         lora: Lora | None = None,
+        activations: Activations | Scheme | None = None,
     ) -> None:
         super().__init__(weight.in_features, weight.codes.device, target)
         self.out_features = weight.out_features
@@ -64,6 +65,17 @@ class Linear(Layer):
         self.schedule = schedule
         self.rotation = rotation
         self.lora = lora
+        self.activations = activations
+
+    @property
+    def activations(self) -> Activations | None:
+        """How the rotated input is quantized, if it is. Set None to keep it in 16 bits."""
+        return self._activations
+
+    @activations.setter
+    def activations(self, value: Activations | Scheme | None) -> None:
+        self._activations = Activations(value) if isinstance(value, Scheme) else value
+        self._bound = {}
 
     @property
     def lora(self) -> Lora | None:
@@ -93,7 +105,7 @@ class Linear(Layer):
         operands = {name: f.hold(name, tensor) for name, tensor in self.quantized.operands.items()}
         y = ir.matmul(
             f,
-            self._emit_operand(f, rotated),
+            self.activations.emit(f, rotated) if self.activations else rotated,
             ir.dequantize(f, self.quantized.layout, operands, x.dtype),
             transposed=self.quantized.transposed,
             bias=None if self.bias is None else f.hold("bias", self.bias),
@@ -110,41 +122,3 @@ class Linear(Layer):
 
     def _emit(self, f: Function, x: Value) -> list[Value]:
         return [self.emit(f, x)]
-
-    def _emit_operand(self, f: Function, x: Value) -> Value:
-        """What the weight multiplies, given the rotated input."""
-        return x
-
-
-class BlockScaledLinear(Linear):
-    """A layer that quantizes its input to the format of its NVFP4 or MXFP4 weight.
-
-    `input_scale` is the input's global scale in NVFP4, which multiplies or divides as the
-    weight's does. Without it, each call computes one from the whole input.
-    """
-
-    def __init__(
-        self,
-        weight: QuantizedWeight,
-        bias: torch.Tensor | None = None,
-        schedule: str | None = None,
-        target: str | None = None,
-        *,
-        rotation: Rotation | None = None,
-        lora: Lora | None = None,
-        input_scale: torch.Tensor | None = None,
-    ) -> None:
-        super().__init__(weight, bias, schedule, target, rotation=rotation, lora=lora)
-        check_fp4("weight", weight.format)
-        is_nvfp4 = weight.global_scale is not None
-        if input_scale is not None and not is_nvfp4:
-            raise TensorError("input_scale: expected only with a weight in NVFP4")
-        if input_scale is not None:
-            check_global_scale("input_scale", input_scale, divide=weight.format.divides)
-        self.scheme = Scheme.nvfp4(divide=weight.format.divides) if is_nvfp4 else Scheme.mxfp4()
-        self.input_scale = input_scale
-
-    def _emit_operand(self, f: Function, x: Value) -> Value:
-        scale = None if self.input_scale is None else f.hold("input_scale", self.input_scale)
-        operands = ir.quantize(f, x, self.scheme, scale)
-        return ir.dequantize(f, self.scheme.layout(x.rows, x.width), operands, x.dtype)

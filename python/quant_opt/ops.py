@@ -168,7 +168,7 @@ def block_scaled_matmul(
 ) -> torch.Tensor:
     """`a @ b.T` for `a` [M, K] and `b` [N, K] in NVFP4 or MXFP4, with both global scales.
 
-    A GPU repacks `b` on each call; a `BlockScaledLinear` does so once.
+    A GPU repacks `b` on each call; a `Linear` with `activations` does so once.
     """
     function = load(_block_scaled_matmul, a.codes.device, a.row_layout, b.layout, dtype)
     y: torch.Tensor = function(*a.operands.values(), *b.operands.values())

@@ -54,6 +54,17 @@ class Scheme(NamedTuple):
         return cls(fmt, torch.float8_e4m3fn, scale_dtype)
 
     @classmethod
+    def int8(cls, block: tuple[int, int] = (1, -1), zero_point: int = 0) -> Self:
+        """Bytes that stand for -128 to 127 less `zero_point`, in blocks as for `fp8`.
+
+        A zero point other than 0 suits only a scale that is given, not one that is computed.
+        """
+        if not -128 <= zero_point < 128:
+            raise ValueError(f"zero_point: expected -128 to 127, got {zero_point}")
+        fmt = Format(8, _ALONG_ROWS, (block[0], block[1]), zero_offset=128 + zero_point)
+        return cls(fmt, torch.int8, torch.float32)
+
+    @classmethod
     def integer(
         cls,
         bits: int,

@@ -10,7 +10,7 @@ import oracle
 import oracle_ops
 import quant_opt
 from formats import run_each
-from quant_opt import BlockScaledLinear, Scheme, ops
+from quant_opt import Activations, Linear, Scheme, ops
 
 NAMES = {torch.float16: "f16", torch.bfloat16: "bf16"}
 # A random operand, the block size, the scales' type and the global scale's role.
@@ -138,7 +138,8 @@ def test_a_layer_quantizes_its_input(load, kind, writer, input_scale, dtype, bac
     device, target = backend
     layer = KINDS[kind][0](352, 67, bias=True)
     loaded, scale = load(layer, writer), input_scale and torch.tensor([input_scale])
-    linear = BlockScaledLinear(loaded.quantized, loaded.bias, input_scale=scale)
+    scheme = Scheme.mxfp4() if kind == "mxfp4" else Scheme.nvfp4(divide=kind == "nvfp4-divided")
+    linear = Linear(loaded.quantized, loaded.bias, activations=Activations(scheme, scale))
     inputs = [oracle.random_input((rows, 352), dtype, device) for rows in (3, 130)]
     for x, y in zip(inputs, run_each(linear, inputs, target), strict=True):
         rounded = quantized_input(kind, x, input_scale).weight.T
@@ -147,7 +148,7 @@ def test_a_layer_quantizes_its_input(load, kind, writer, input_scale, dtype, bac
 
 def test_other_operands_are_refused():
     x = torch.ones(8, 64)
-    nvfp4, mxfp4, fp8 = (ops.quantize(x, s) for s in (Scheme.nvfp4(), Scheme.mxfp4(), Scheme.fp8()))
+    nvfp4, fp8 = (ops.quantize(x, scheme) for scheme in (Scheme.nvfp4(), Scheme.fp8()))
     for call, message in [
         (
             lambda: ops.block_scaled_matmul(nvfp4, fp8),
@@ -157,9 +158,8 @@ def test_other_operands_are_refused():
             lambda: ops.block_scaled_matmul(nvfp4, ops.quantize(x[:, :32], Scheme.nvfp4())),
             "expected .*64.*got .*32",
         ),
-        (lambda: BlockScaledLinear(fp8), "weight: expected NVFP4 or MXFP4"),
-        (lambda: BlockScaledLinear(mxfp4, input_scale=x[0, 0]), "input_scale: expected only with"),
-        (lambda: BlockScaledLinear(nvfp4, input_scale=x[0]), "input_scale: expected shape"),
+        (lambda: Activations(Scheme.mxfp4(), x[0, 0]), "input_scale: expected only in"),
+        (lambda: Activations(Scheme.nvfp4(), x[0]), "input_scale: expected shape"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

@@ -85,7 +85,8 @@ def test_weights_are_those_of_compressed_tensors(checkpoint, device):
 
 def test_layers_run(checkpoint, device):
     module = "model.layers.0.self_attn.k_proj"
-    linear, weight = load_linears(checkpoint)[module], load_file(checkpoint / EXPECTED)[module]
+    linear = load_linears(checkpoint, quantize_activations=False)[module]
+    weight = load_file(checkpoint / EXPECTED)[module]
     inputs = [oracle.random_input((rows, 576), torch.bfloat16, device) for rows in (7, 130)]
     for x, y in zip(inputs, run_each(linear, inputs), strict=True):
         oracle.assert_product(y, x, oracle.to_float64(weight).T)
