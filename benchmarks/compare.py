@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.cuda import CUDAGraph
 
 from blocks import Run
-from implementation import Implementation
+from implementation import OURS, Implementation
 from journal import Journal, log
 from report import Result
 from steps import TOLERANCES, Step, require_within, step_errors
@@ -20,6 +20,8 @@ from workloads import Workload
 
 # A setting is not timed if its trial takes this many times that of the same library's best.
 HOPELESS = 2.0
+# A peer whose trial takes this many times the best peer's has no part in any ratio.
+OUTRUN = 1.5
 # Below this the card keeps its clock, so short turns will do.
 POWER_LIMITED_ROWS = 128
 
@@ -88,7 +90,10 @@ class Comparison:
             entries += [entry for entry in own if entry.trial_us <= HOPELESS * best_us]
 
         turn_us /= 1 if rows >= POWER_LIMITED_ROWS else 4
-        time_all = partial(median_times, [entry.graph for entry in entries], turn_us)
+        peers = [entry for entry in entries if entry.name != OURS]
+        best_us = min((e.trial_us for e in peers if e.error is not None), default=math.inf)
+        outrun = [entry.graph for entry in peers if entry.trial_us > OUTRUN * best_us]
+        time_all = partial(median_times, [e.graph for e in entries], turn_us, briefly=outrun)
         totals = self._journal.attempt(f"timing {point}", time_all) or []
         best: dict[str, float] = {}
         for entry, total in zip(entries, totals, strict=False):

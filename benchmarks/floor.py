@@ -1,32 +1,20 @@
 """The least time that the card's measured rates allow."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
 
-from formats import FORMATS
+from formats import FORMATS, FP8
 from timing import Turns, median_times
 from weights import random_weight
+from workloads import Workload
 
 REPEATS = 8  # In one graph, which hides the gap between two replays.
 READ_BYTES = 2**31
 MATMUL_SIZE = 8192
 MATMUL_ROWS = (512, 2048, 8192)
-
-
-@dataclass(frozen=True)
-class Rates:
-    bytes_per_us: float
-    operations_per_us: float
-
-    def __str__(self) -> str:
-        return f"{self.bytes_per_us / 1e6:.2f} TB/s, {self.operations_per_us / 1e6:.0f} TFLOP/s"
-
-    def floor_us(self, size: int, operations: int) -> float:
-        return max(size / self.bytes_per_us, operations / self.operations_per_us)
 
 
 def best_rate(probes: Sequence[tuple[int, Callable[[], Tensor]]]) -> float:
@@ -40,16 +28,43 @@ def best_rate(probes: Sequence[tuple[int, Callable[[], Tensor]]]) -> float:
     return max(REPEATS * amount / time for (amount, _), time in zip(probes, times, strict=True))
 
 
-def measure_rates(dtype: torch.dtype, device: torch.device) -> Rates:
+@cache
+def read_rate(device: torch.device) -> float:
+    """Bytes per microsecond."""
     data = torch.rand(READ_BYTES // 4, device=device)
-    reads = [
-        (data.nbytes, partial(torch.sum, data.view(-1, length), 1))
-        for length in (2**12, 2**16, len(data))
-    ]
+    lengths = 2**12, 2**16, len(data)
+    rate = best_rate([(data.nbytes, partial(torch.sum, data.view(-1, n), 1)) for n in lengths])
+    print(f"reads: {rate / 1e6:.2f} TB/s", flush=True)
+    return rate
 
+
+@cache
+def matmul_rate(dtype: torch.dtype, device: torch.device) -> float:
+    """cuBLAS's operations per microsecond."""
     # A dequantized weight draws less power than a Gaussian one, which raises the rate.
-    format = replace(FORMATS["int4"], activations=dtype)
-    weight = random_weight(format, MATMUL_SIZE, MATMUL_SIZE, device).dense.to(dtype)
-    inputs = [torch.randn(rows, MATMUL_SIZE, dtype=dtype, device=device) for rows in MATMUL_ROWS]
-    matmuls = [(2 * len(x) * weight.numel(), partial(torch.mm, x, weight.T)) for x in inputs]
-    return Rates(best_rate(reads), best_rate(matmuls))
+    weight = random_weight(
+        FORMATS["int4-symmetric" if dtype == FP8 else "int4"], MATMUL_SIZE, MATMUL_SIZE, device
+    )
+    inputs = [torch.randn(rows, MATMUL_SIZE, device=device).to(dtype) for rows in MATMUL_ROWS]
+    matmul: Callable[[Tensor, Tensor], Tensor] = torch.mm
+    if dtype == FP8:
+        # The 8-bit tensor cores see the codes themselves, and the scales come afterwards.
+        values, one = weight.codes.float() - 8, torch.ones((), device=device)
+        matmul = partial(
+            torch._scaled_mm, scale_a=one, scale_b=one, out_dtype=torch.float16, use_fast_accum=True
+        )
+    else:
+        values = weight.dense
+    columns = values.to(dtype).T
+    rate = best_rate([(2 * len(x) * values.numel(), partial(matmul, x, columns)) for x in inputs])
+    print(f"cuBLAS in {dtype}: {rate / 1e6:.0f} TFLOP/s", flush=True)
+    return rate
+
+
+def floor_us(workload: Workload, rows: int) -> float:
+    """INT8 inputs are held to the rate of FP8, which their tensor cores share."""
+    format, device = workload.problem.format, workload.problem.device
+    operations_per_us = matmul_rate(FP8 if format.inputs else format.activations, device)
+    return max(
+        workload.weight_bytes / read_rate(device), workload.operations(rows) / operations_per_us
+    )

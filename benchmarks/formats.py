@@ -9,6 +9,14 @@ WHOLE = -1  # A block size that spans its axis.
 
 
 @dataclass(frozen=True)
+class Inputs:
+    """Activations of 8 bits, with a float32 scale for each `group_size` inputs of a row."""
+
+    dtype: torch.dtype
+    group_size: int = WHOLE
+
+
+@dataclass(frozen=True)
 class Format:
     """A weight is `(code - zero) * scale * global_scale`, with one scale for each block.
 
@@ -27,7 +35,10 @@ class Format:
     has_global_scale: bool = False
     act_order: bool = False
     activations: torch.dtype = torch.float16
+    inputs: Inputs | None = None
 
+
+FP8, INT8 = torch.float8_e4m3fn, torch.int8
 
 FORMATS = {
     "int2-g64": Format("uint", 2, 64, zeros="packed"),
@@ -44,4 +55,13 @@ FORMATS = {
     "fp8-block": Format("e4m3", 8, 128, columns=128, scale_type=torch.float32),
     "fp8-channel": Format("e4m3", 8, WHOLE, scale_type=torch.float32),
     "fp8-tensor": Format("e4m3", 8, WHOLE, columns=WHOLE, scale_type=torch.float32),
+    "w4a8-fp8": Format("uint", 4, 128, zeros="middle", inputs=Inputs(FP8)),
+    "w4a8-fp8-group": Format("uint", 4, 128, zeros="middle", inputs=Inputs(FP8, 128)),
+    "w4a8-int8": Format("uint", 4, 128, zeros="middle", inputs=Inputs(INT8)),
+    "w4a8-int8-group": Format("uint", 4, 128, zeros="middle", inputs=Inputs(INT8, 128)),
+    "w8a8-fp8": Format("e4m3", 8, WHOLE, scale_type=torch.float32, inputs=Inputs(FP8)),
+    "w8a8-fp8-group": Format(
+        "e4m3", 8, 128, columns=128, scale_type=torch.float32, inputs=Inputs(FP8, 128)
+    ),
+    "w8a8-int8": Format("uint", 8, WHOLE, zeros="middle", inputs=Inputs(INT8)),
 }

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from blocks import Block, Mlp, weights_of
-from formats import WHOLE
-from peer import Kernel, Peer
+from formats import WHOLE, Inputs
+from peer import Kernel, Matmul, Peer
 from weights import Weight, transposed
 
 # Each setting says, by row count, whether to use programmatic dependent launch.
@@ -27,6 +27,7 @@ EVERY_SETTING: dict[str, Callable[[int], bool]] = {
 LIKELY_SETTING: dict[str, Callable[[int], bool]] = {"pdl to 256": lambda rows: rows <= 256}
 
 SCALE_TYPES = {torch.float8_e4m3fn: "float8e4m3", torch.float8_e8m0fnu: "float8e8m0"}
+INPUT_TYPES = {torch.float8_e4m3fn: "float8e4m3", torch.int8: "int8"}
 SWIGLU = "__fdividef(a, 1.0f + __expf(-a)) * b"
 
 
@@ -55,6 +56,10 @@ def schema_and_tensors(weight: Weight) -> tuple[dict[str, Any], dict[str, Tensor
     return schema, tensors
 
 
+def input_schema(inputs: Inputs) -> dict[str, Any]:
+    return {"dtype": INPUT_TYPES[inputs.dtype], "group_size": max(inputs.group_size, 0)}
+
+
 def make_layer(weight: Weight) -> Any:
     from humming.layer import HummingLayer
 
@@ -64,6 +69,7 @@ def make_layer(weight: Weight) -> Any:
             shape_n=weight.n,
             shape_k=weight.k,
             weight_config=schema,
+            input_config=input_schema(weight.format.inputs) if weight.format.inputs else None,
             pad_n_to_multiple=128,
             pad_k_to_multiple=128,
             torch_dtype=weight.format.activations,
@@ -78,6 +84,14 @@ def tuning(config: Any, rows: int, use_pdl: bool) -> str:
     from humming.tune import get_heuristics_config
 
     return json.dumps({**get_heuristics_config(config, rows), "use_pdl": use_pdl})
+
+
+def quantize(config: Any, x: Tensor, use_pdl: bool) -> tuple[Tensor, Tensor]:
+    """The first of the two kernels that a layer with inputs of 8 bits launches."""
+    from humming.forward import may_quant_input
+
+    codes, scales = may_quant_input(config, x, use_pdl=use_pdl)
+    return codes, scales
 
 
 def swiglu(gate_up: Tensor, use_pdl: bool) -> Tensor:
@@ -107,19 +121,25 @@ class Humming(Peer):
             config = make_layer(weight.sorted[0]).humming_config
             for text in dict.fromkeys(tuning(config, *case) for case in cases):
                 yield partial(HummingKernel.prepare_kernels, config.to_str(), None, text)
+            for rows, use_pdl in cases if weight.format.inputs else ():
+                x = weight.codes.new_empty(rows, weight.k, dtype=weight.format.activations)
+                yield partial(quantize, config, x, use_pdl)
         for weight in (block.gate_up for block in blocks if isinstance(block, Mlp)):
             x = weight.codes.new_zeros(1, weight.n, dtype=weight.format.activations)
             for use_pdl in {use_pdl for _, use_pdl in cases}:
                 yield partial(swiglu, x, use_pdl)
 
-    def matmuls(self, weight: Weight) -> dict[str, Kernel]:
+    def matmuls(self, weight: Weight) -> dict[str, Matmul]:
         natural, order = weight.sorted
         layer = make_layer(natural)
 
-        def matmul(uses_pdl: Callable[[int], bool], x: Tensor) -> Tensor:
-            text = tuning(layer.humming_config, len(x), uses_pdl(len(x)))
-            y: Tensor = layer(x if order is None else x.index_select(1, order), tuning_config=text)
-            return y
+        def matmul(uses_pdl: Callable[[int], bool], x: Tensor) -> Any:
+            config, use_pdl = layer.humming_config, uses_pdl(len(x))
+            run = partial(layer, tuning_config=tuning(config, len(x), use_pdl))
+            if not weight.format.inputs:
+                return run(x if order is None else x.index_select(1, order))
+            codes, scales = quantize(config, x, use_pdl)
+            return run(codes, input_scale=scales), codes.view(torch.uint8), scales
 
         return {name: partial(matmul, uses_pdl) for name, uses_pdl in self._settings.items()}
 

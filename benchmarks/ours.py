@@ -21,6 +21,7 @@ from blocks import (
     Run,
     weights_of,
 )
+from formats import Inputs
 from implementation import ONLY_SETTING, Implementation
 from steps import Step
 from weights import Weight, transposed
@@ -44,6 +45,13 @@ def quantized(weight: Weight) -> quant_opt.QuantizedWeight:
     if weight.global_scale is None:
         return quant_opt.mxfp4_weight(codes, scales)
     return quant_opt.nvfp4_weight(codes, scales, weight.global_scale)
+
+
+def scheme(inputs: Inputs) -> quant_opt.Scheme:
+    block = 1, inputs.group_size
+    if inputs.dtype.is_floating_point:
+        return quant_opt.Scheme.fp8(block)
+    return quant_opt.Scheme.int8(block)
 
 
 def givens(rotation: Rotation) -> quant_opt.GivensRotation:
@@ -103,4 +111,10 @@ class Ours(Implementation):
         if weight not in self._on_host:
             self._on_host[weight] = quantized(weight).to("cpu")
         ours = givens(rotation) if rotation else None
-        return quant_opt.Linear(self._on_host[weight], target=self._target, rotation=ours)
+        inputs = weight.format.inputs
+        return quant_opt.Linear(
+            self._on_host[weight],
+            target=self._target,
+            rotation=ours,
+            activations=scheme(inputs) if inputs else None,
+        )

@@ -29,6 +29,8 @@ from steps import Step
 from weights import Weight
 
 Kernel = Callable[[Tensor], Tensor]
+# One that quantizes its input returns the product, the bytes of the codes, and the scales.
+Matmul = Callable[[Tensor], Tensor | tuple[Tensor, Tensor, Tensor]]
 
 
 def torch_swiglu(gate_up: Tensor) -> Tensor:
@@ -54,7 +56,7 @@ def gptqmodel_rotation(rotation: Rotation) -> Kernel:
 
 
 def run_unfused(
-    block: Block, kernels: Mapping[Part, Kernel], swiglu: Kernel, *inputs: Tensor
+    block: Block, kernels: Mapping[Part, Matmul], swiglu: Kernel, *inputs: Tensor
 ) -> list[Step]:
     steps: list[Step] = []
 
@@ -63,7 +65,14 @@ def run_unfused(
         return steps[-1].output
 
     def apply(part: Part, x: Tensor) -> Tensor:
-        return step(kernels[part], part.product if isinstance(part, Weight) else part.exact, x)
+        result = kernels[part](x)
+        if isinstance(result, Tensor):
+            exact = part.wide_product if isinstance(part, Weight) else part.exact
+            steps.append(Step(result, exact, [x]))
+        else:
+            assert isinstance(part, Weight)
+            steps.append(Step(result[0], part.narrow_product, [x, *result[1:]]))
+        return steps[-1].output
 
     x = inputs[0]
     match block:
@@ -90,8 +99,11 @@ class Peer(Implementation):
         self._shared_swiglus = {"reference swiglu": swiglu} if swiglu else {}
 
     @abstractmethod
-    def matmuls(self, weight: Weight) -> dict[str, Kernel]:
-        """For each setting, the product with a new copy of the weight."""
+    def matmuls(self, weight: Weight) -> Mapping[str, Matmul]:
+        """For each setting, the product with a new copy of the weight.
+
+        A library that keeps 16 bits where the format has 8 is checked on those, and competes.
+        """
 
     def swiglus(self, setting: str) -> dict[str, Kernel]:
         """The activations to try with a setting of the matmuls."""
@@ -99,7 +111,7 @@ class Peer(Implementation):
 
     def load(self, blocks: Sequence[Block]) -> dict[str, list[Run]]:
         parts = [part for block in blocks for part in block.parts]
-        others: dict[Part, Kernel] = {
+        others: dict[Part, Matmul] = {
             part: torch_norm(part) if isinstance(part, Norm) else gptqmodel_rotation(part)
             for part in parts
             if not isinstance(part, Weight)

@@ -24,7 +24,7 @@ class Marlin(Peer):
         self._types = importlib.import_module("gptqmodel.utils.marlin_scalar_type").scalar_types
 
     def takes_format(self, format: Format) -> bool:
-        return fits_awq(format)
+        return fits_awq(format) or (format.bits == 4 and format.inputs is not None)
 
     def matmuls(self, weight: Weight) -> dict[str, Kernel]:
         ops, k, n = self._ops, weight.k, weight.n

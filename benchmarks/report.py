@@ -1,5 +1,6 @@
 """The results, and their tables."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,19 @@ class Result:
     ours_us: float | None
     floor_us: float
     peers: dict[str, float]
+
+    @property
+    def fastest_peer_us(self) -> float | None:
+        return min(self.peers.values(), default=None)
+
+    @property
+    def speedup(self) -> float | None:
+        """Our speed as a multiple of the fastest peer's."""
+        return self.fastest_peer_us and self.ours_us and self.fastest_peer_us / self.ours_us
+
+
+def floor_share(result: Result) -> str:
+    return f"{result.floor_us / result.ours_us:.0%}" if result.ours_us else "-"
 
 
 def time(us: float | None) -> str:
@@ -38,31 +52,43 @@ def workload_table(results: Sequence[Result]) -> str:
         ["ours", *(time(r.ours_us) for r in results)],
         *([name, *(time(r.peers.get(name)) for r in results)] for name in peers),
         ["floor", *(time(r.floor_us) for r in results)],
-        [
-            "vs fastest peer",
-            *(ratio(min(r.peers.values(), default=None), r.ours_us) for r in results),
-        ],
+        ["vs fastest peer", *(ratio(r.fastest_peer_us, r.ours_us) for r in results)],
         *(
             [f"vs {name}", *(ratio(r.peers.get(name), r.ours_us) for r in results)]
             for name in peers
         ),
-        ["vs floor", *(ratio(r.floor_us, r.ours_us) for r in results)],
+        ["share of the floor", *map(floor_share, results)],
     ]
     headers = [f"{results[0].workload}, us per layer at rows", *(str(r.rows) for r in results)]
     return markdown(headers, lines)
+
+
+def mean_speedup(results: Sequence[Result]) -> str:
+    speedups = [result.speedup for result in results if result.speedup]
+    return f"{statistics.geometric_mean(speedups):.2f}x" if speedups else "-"
 
 
 def summary_table(results: Sequence[Result]) -> str:
     """A line for each workload: at each row count, our time against the fastest peer's."""
 
     def cell(result: Result) -> str:
-        if not result.peers:
-            return time(result.ours_us)
-        name, us = min(result.peers.items(), key=lambda peer: peer[1])
-        return f"{time(result.ours_us)} / {time(us)} {name} {ratio(us, result.ours_us)}"
+        text = time(result.ours_us)
+        if result.peers:
+            name, us = min(result.peers.items(), key=lambda peer: peer[1])
+            text += f" / {time(us)} {name} {ratio(us, result.ours_us)}"
+        return f"{text} {floor_share(result)}"
 
     cells = {(result.workload, result.rows): cell(result) for result in results}
-    names = dict.fromkeys(name for name, _ in cells)
     row_counts = dict.fromkeys(rows for _, rows in cells)
-    lines = [[name, *(cells.get((name, rows), "-") for rows in row_counts)] for name in names]
-    return markdown(["us per layer, ours / fastest peer, at rows", *map(str, row_counts)], lines)
+    lines = [
+        [
+            name,
+            *(cells.get((name, rows), "-") for rows in row_counts),
+            mean_speedup([result for result in results if result.workload == name]),
+        ]
+        for name in dict.fromkeys(name for name, _ in cells)
+    ]
+    means = [mean_speedup([r for r in results if r.rows == rows]) for rows in row_counts]
+    lines.append(["geometric mean", *means, mean_speedup(results)])
+    title = "us per layer: ours / fastest peer, ratio, share of the floor"
+    return markdown([title, *map(str, row_counts), "mean"], lines)

@@ -21,23 +21,25 @@ import torch
 
 from command import add_common_options, positive, run_benchmark
 from compare import Comparison
-from floor import measure_rates
+from floor import floor_us
 from formats import FORMATS, Format
 from humming_peer import Humming
 from implementation import OURS, Implementation
-from journal import Journal
+from journal import Journal, log
 from ours import Ours
 from peer import Kernel
 from peers import Cublas, Int4Pack, Marlin
 from reference import Reference, reference_function
 from report import Result, summary_table, workload_table
 from timing import TURN_US, open_device
-from workloads import MODELS, WORKLOADS, Problem, Workload, stack
+from workloads import MODELS, WORKLOADS, Problem, Shapes, Workload, stack
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
 DEFAULT_MODEL = "llama-3-8b"
 WORKLOAD_ROWS = [1, 8, 16, 32, 64, 128, 256, 512, 4096]
 FORMAT_ROWS = [1, 16, 128, 2048]
+MODEL_ROWS = [1, 3, 24, 48, 100, 300, 2000]
+OTHER_MODELS = [name for name in MODELS if name != DEFAULT_MODEL]
 
 PEERS: dict[str, Callable[[Kernel | None, argparse.Namespace], Implementation]] = {
     "humming": lambda swiglu, options: Humming(swiglu, options.quick),
@@ -51,6 +53,7 @@ class Job(NamedTuple):
     name: str
     work: Callable[[Problem], Workload]
     format: Format
+    shapes: Shapes
     row_counts: Sequence[int]
 
 
@@ -67,7 +70,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--workload",
         choices=WORKLOADS,
         action="append",
-        help="may be repeated (default: all, or none with --formats)",
+        help="may be repeated (default: all, or none with --formats or --models)",
     )
     add(
         "--formats",
@@ -78,10 +81,18 @@ def make_parser() -> argparse.ArgumentParser:
         + ", ".join(FORMATS),
     )
     add(
+        "--models",
+        choices=MODELS,
+        nargs="*",
+        metavar="NAME",
+        help="time `stack` on the shapes of these models, or of all these if no name follows: "
+        + ", ".join(OTHER_MODELS),
+    )
+    add(
         "--rows",
         type=positive,
         nargs="+",
-        help=f"default: {WORKLOAD_ROWS}, and {FORMAT_ROWS} for --formats",
+        help=f"default: {WORKLOAD_ROWS}, {FORMAT_ROWS} for --formats and {MODEL_ROWS} for --models",
     )
     add(
         "--peers",
@@ -119,12 +130,12 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def make_job(name: str, options: argparse.Namespace) -> Job:
-    """The workload or format. Whatever sets it apart from the standard is added to its name."""
-    work, format_name = WORKLOADS.get(name, (stack, name))
-    format = FORMATS[format_name]
-    words = [name, *(f"{k}x{n}" for k, n in options.shapes or [])]
-    if options.model != DEFAULT_MODEL:
-        words.append(options.model)
+    """The workload, format or model. Its name gains whatever sets it apart from the standard."""
+    work, format_name = WORKLOADS.get("stack" if name in MODELS else name, (stack, name))
+    format, words = FORMATS[format_name], [name]
+    shapes = MODELS.get(name) or options.shapes or MODELS[options.model]
+    if name not in MODELS and shapes != MODELS[DEFAULT_MODEL]:
+        words += [f"{k}x{n}" for k, n in shapes] if options.shapes else [options.model]
     if format.code == "uint" and options.group_size not in (None, format.group_size):
         format = replace(format, group_size=options.group_size)
         words.append(f"g{options.group_size}")
@@ -135,7 +146,13 @@ def make_job(name: str, options: argparse.Namespace) -> Job:
         words.append(options.target)
     row_counts = set(WORKLOAD_ROWS if name in options.workload else [])
     row_counts.update(FORMAT_ROWS if name in options.formats else [])
-    return Job("/".join(words), work, format, options.rows or sorted(row_counts))
+    row_counts.update(MODEL_ROWS if name in options.models else [])
+    return Job("/".join(words), work, format, shapes, options.rows or sorted(row_counts))
+
+
+def make_jobs(options: argparse.Namespace) -> list[Job]:
+    names = dict.fromkeys(options.workload + options.formats + options.models)
+    return [make_job(name, options) for name in names]
 
 
 def make_implementations(
@@ -162,15 +179,14 @@ def make_comparisons(
     def is_suspect(word: object) -> bool:
         return any(str(word) in subject.split() for subject in journal.fatal)
 
-    jobs = [make_job(name, options) for name in dict.fromkeys(options.workload + options.formats)]
-    jobs.sort(key=lambda job: is_suspect(job.name))
+    jobs = sorted(make_jobs(options), key=lambda job: is_suspect(job.name))
     for suspect, job in product((False, True), jobs):
         row_counts = [
             rows
             for rows in job.row_counts
             if is_suspect(rows) == suspect and (job.name, rows) not in journal.results
         ]
-        problem = Problem(options.shapes or MODELS[options.model], job.format, device)
+        problem = Problem(job.shapes, job.format, device)
         if row_counts and (workload := journal.attempt(job.name, partial(job.work, problem))):
             yield Comparison(job.name, workload, row_counts, journal)
 
@@ -178,6 +194,7 @@ def make_comparisons(
 def measure(options: argparse.Namespace, journal: Journal[Result]) -> None:
     device = open_device()
     comparisons = deque(make_comparisons(options, journal, device))
+    log("made the weights")
     implementations: dict[str, Implementation] = {}
     with ExitStack() as pools:
         for name, implementation in make_implementations(options, journal):
@@ -185,23 +202,22 @@ def measure(options: argparse.Namespace, journal: Journal[Result]) -> None:
             pool = pools.enter_context(ThreadPoolExecutor(os.cpu_count()))
             for comparison in () if journal.is_compiled else comparisons:
                 comparison.precompile(name, implementation, pool)
+            log(f"started to compile {name}")
     journal.record_compiled()
 
     card = torch.cuda.get_device_name()
-    rates = measure_rates(DTYPES[options.dtype or "f16"], device)
-    print(f"{card}: {rates}", flush=True)
+    print(card, flush=True)
 
     turn_us = TURN_US / 2 if options.quick else TURN_US
     gc.collect()
     gc.freeze()  # Spares each point's collection the objects that the imports made.
     while comparisons:
         comparison = comparisons.popleft()  # This frees the last one's weights.
+        floors = {rows: floor_us(comparison.workload, rows) for rows in comparison.row_counts}
         comparison.load(implementations)
-        workload = comparison.workload
-        for rows in comparison.row_counts:
+        for rows, floor in floors.items():
             times = comparison.measure(rows, turn_us)
-            floor_us = rates.floor_us(workload.weight_bytes, workload.operations(rows))
-            result = Result(comparison.name, rows, card, times.pop(OURS, None), floor_us, times)
+            result = Result(comparison.name, rows, card, times.pop(OURS, None), floor, times)
             journal.record((comparison.name, rows), result)
 
 
@@ -213,14 +229,18 @@ def tables(options: argparse.Namespace, results: Sequence[Result]) -> Iterator[s
     yield from (workload_table(of([name])) for name in options.workload if of([name]))
     if formats := [r for r in of(options.formats) if r.rows in (options.rows or FORMAT_ROWS)]:
         yield summary_table(formats)
+    if models := of(options.models):
+        yield summary_table(models)
 
 
 def main() -> int:
     options = make_parser().parse_args()
-    options.workload = options.workload or (list(WORKLOADS) if options.formats is None else [])
+    is_default = options.formats is None and options.models is None
+    options.workload = options.workload or (list(WORKLOADS) if is_default else [])
+    options.models = [] if options.models is None else options.models or OTHER_MODELS
     options.formats = [] if options.formats is None else options.formats or list(FORMATS)
     results = run_benchmark(options, partial(measure, options), partial(tables, options))
-    jobs = [make_job(name, options) for name in options.workload + options.formats]
+    jobs = make_jobs(options)
     timed = {(result.workload, result.rows) for result in results if result.ours_us}
     return int(any((job.name, rows) not in timed for job in jobs for rows in job.row_counts))
 

@@ -109,12 +109,15 @@ def replay_times(graphs: Sequence[CUDAGraph]) -> list[float]:
 
 
 def median_times(
-    graphs: Sequence[CUDAGraph], turn_us: float = TURN_US, before_each: Sequence[CUDAGraph] = ()
+    graphs: Sequence[CUDAGraph],
+    turn_us: float = TURN_US,
+    before_each: Sequence[CUDAGraph] = (),
+    briefly: Sequence[CUDAGraph] = (),
 ) -> list[float]:
     """Each graph's median microseconds, which do not include the graphs `before_each` replay.
 
     A card at its power limit changes its clock with the load, so the graphs take short turns,
-    in a new order each round.
+    in a new order each round. Those that are to be timed only `briefly` stop after a few.
     """
     overhead = sum(replay_times(before_each))
     estimates = {
@@ -125,7 +128,8 @@ def median_times(
         replayed
         for past_rounds in range(ROUNDS)
         for graph in shuffler.sample(graphs, len(graphs))
-        if past_rounds < LEAST_ROUNDS or past_rounds * estimates[graph] < 2 * ROUNDS * turn_us
+        if past_rounds < LEAST_ROUNDS
+        or (graph not in briefly and past_rounds * estimates[graph] < 2 * ROUNDS * turn_us)
         for replayed in [*before_each, graph] * math.ceil(turn_us / estimates[graph])
     ]
     samples: dict[CUDAGraph, list[float]] = {graph: [] for graph in order}

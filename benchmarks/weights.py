@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from formats import WHOLE, Format
+from narrow import rounded, rounded_like
 
 AWQ_LANES = (0, 2, 4, 6, 1, 3, 5, 7)
 E2M1_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
@@ -83,7 +84,16 @@ class Weight:
         return values if self.global_scale is None else values * self.global_scale
 
     def product(self, x: Tensor) -> Tensor:
+        """With `x` quantized, if the format says so."""
+        return self.wide_product(rounded(x, self.format.inputs) if self.format.inputs else x)
+
+    def wide_product(self, x: Tensor) -> Tensor:
         return x.float() @ self.dense
+
+    def narrow_product(self, x: Tensor, codes: Tensor, scales: Tensor) -> Tensor:
+        """With `x` as another library has quantized it."""
+        assert self.format.inputs
+        return self.wide_product(rounded_like(x, codes, scales, self.format.inputs))
 
     @cached_property
     def words(self) -> Tensor:

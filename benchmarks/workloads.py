@@ -35,9 +35,15 @@ def projections(hidden: int, key_values: int, intermediate: int) -> Shapes:
     ]
 
 
+def shard(shapes: Shapes, ways: int) -> Shapes:
+    """One GPU's share of `projections`, which are split by outputs and by inputs in turn."""
+    return [(k // ways, n) if i % 2 else (k, n // ways) for i, (k, n) in enumerate(shapes)]
+
+
 MODELS = {
     "llama-3-8b": projections(4096, 1024, 14336),
     "llama-3-70b": projections(8192, 1024, 28672),
+    "llama-3-70b-tp8": shard(projections(8192, 1024, 28672), 8),
     "qwen2.5-0.5b": projections(896, 128, 4864),
     "qwen2.5-7b": projections(3584, 512, 18944),
 }
@@ -140,4 +146,5 @@ WORKLOADS: dict[str, tuple[Callable[[Problem], Workload], str]] = {
     "layer": (layer, "int4"),
     "paro": (paro, "int4"),
     "nvfp4": (stack, "nvfp4"),
+    "w4a8": (stack, "w4a8-fp8"),
 }
