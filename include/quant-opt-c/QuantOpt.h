@@ -24,6 +24,10 @@ extern "C" {
 typedef struct QuantOptError QuantOptError;
 typedef struct QuantOptProgram QuantOptProgram;
 typedef struct QuantOptExecutable QuantOptExecutable;
+typedef struct QuantOptTrace QuantOptTrace;
+
+/// Receives a text, which is valid until it returns.
+typedef void (*QuantOptWrite)(const char *text, void *context);
 // NOLINTEND(modernize-use-using)
 
 /// A device is this, or the number of a GPU.
@@ -91,6 +95,27 @@ QuantOptError *quantOptLaunch(const QuantOptExecutable *executable,
 /// stream. If it is being captured, sets `complete` to false instead.
 QuantOptError *quantOptWaitForWeights(const QuantOptExecutable *executable,
                                       void *stream, bool *complete);
+
+/// A trace is a timeline of the blocks of any number of launches on one GPU.
+QuantOptError *quantOptCreateTrace(QuantOptTrace **trace);
+void quantOptDestroyTrace(QuantOptTrace *trace);
+
+/// As `quantOptCompile` for a GPU, but the run's kernels record their phases.
+/// They take the same prepared weights, and `quantOptRunTraced` launches them.
+QuantOptError *quantOptCompileTraced(const QuantOptProgram *program, int device,
+                                     const char *target,
+                                     QuantOptExecutable **executable);
+
+/// Launches the stage QuantOptRun, and adds its kernels to `trace`. If they are
+/// captured in a graph, each replay overwrites their records.
+QuantOptError *quantOptRunTraced(const QuantOptExecutable *executable,
+                                 const QuantOptCall *call,
+                                 QuantOptTrace *trace);
+
+/// Waits for the GPU, and passes `write` Chrome's trace events if `json` is
+/// set, or else a summary.
+QuantOptError *quantOptDescribeTrace(const QuantOptTrace *trace, bool json,
+                                     QuantOptWrite write, void *context);
 
 #ifdef __cplusplus
 }

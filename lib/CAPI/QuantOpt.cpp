@@ -5,6 +5,7 @@
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
 #include "quant-opt/Runtime/Shapes.h"
+#include "quant-opt/Runtime/Trace.h"
 
 #include <algorithm>
 
@@ -23,6 +24,8 @@ struct QuantOptProgram : Program {
 struct QuantOptExecutable {
   std::unique_ptr<Executable> code;
 };
+
+struct QuantOptTrace : Trace {};
 
 namespace {
 
@@ -178,5 +181,45 @@ QuantOptError *quantOptWaitForWeights(const QuantOptExecutable *executable,
   return guard([&] {
     *nonNull(complete, "complete") =
         nonNull(executable, "executable")->code->tryToWait(stream);
+  });
+}
+
+QuantOptError *quantOptCreateTrace(QuantOptTrace **trace) {
+  return guard([&] {
+    *nonNull(trace, "trace") = nullptr;
+    *trace = new QuantOptTrace;
+  });
+}
+
+void quantOptDestroyTrace(QuantOptTrace *trace) { delete trace; }
+
+QuantOptError *quantOptCompileTraced(const QuantOptProgram *program, int device,
+                                     const char *target,
+                                     QuantOptExecutable **executable) {
+  return guard([&] {
+    *nonNull(executable, "executable") = nullptr;
+    *executable = new QuantOptExecutable{
+        nonNull(program, "program")
+            ->compileForGpu(Device(device), target ? target : "",
+                            /*trace=*/true)};
+  });
+}
+
+QuantOptError *quantOptRunTraced(const QuantOptExecutable *executable,
+                                 const QuantOptCall *call,
+                                 QuantOptTrace *trace) {
+  return guard([&] {
+    nonNull(executable, "executable")
+        ->code->launch(QuantOptRun, *nonNull(call, "call"),
+                       nonNull(trace, "trace"));
+  });
+}
+
+QuantOptError *quantOptDescribeTrace(const QuantOptTrace *trace, bool json,
+                                     QuantOptWrite write, void *context) {
+  return guard([&] {
+    nonNull(trace, "trace");
+    nonNull(write, "write")(
+        (json ? trace->getJson() : trace->getSummary()).c_str(), context);
   });
 }

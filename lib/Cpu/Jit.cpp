@@ -31,7 +31,7 @@ public:
 private:
   /// The entry point takes the address of each field of each memref.
   void launchChecked(QuantOptStage stage, const QuantOptCall &call,
-                     int64_t rows) const override {
+                     int64_t rows, runtime::Trace *) const override {
     SmallVector<int64_t, 64> fields;
     for (QuantOptTensors tensors : {call.arguments, call.results}) {
       for (const QuantOptTensor &tensor :

@@ -48,8 +48,11 @@ lowerAndAssemble(ModuleOp module, const GpuOptions &options, StringRef chip) {
   OwningOpRef<ModuleOp> original = module.clone();
   SetVector<Attribute> avoided;
   std::optional<ScopedDiagnosticHandler> hideRemarks;
+  // A trace must show the schedules that run without one, so those settle
+  // first.
+  GpuOptions current = options;
   for (int attempt = 1;; ++attempt) {
-    if (failed(lowerForGpu(module, options)))
+    if (failed(lowerForGpu(module, current)))
       return failure();
     FailureOr<SmallVector<Assembly>> assemblies = assembleAll(module, chip);
     if (failed(assemblies))
@@ -66,7 +69,15 @@ lowerAndAssemble(ModuleOp module, const GpuOptions &options, StringRef chip) {
                 kernel.getAttr(kernel::QuantGPUDialect::kScheduleAttr))
           avoided.insert(schedule);
     }
-    if (avoided.size() == known || attempt == kAttempts) {
+    bool isSettled = avoided.size() == known || attempt >= kAttempts;
+    if (current.trace && attempt == 1 && !isSettled) {
+      current.trace = false;
+      avoided.clear();
+    } else if (isSettled && current.trace != options.trace) {
+      current.trace = true;
+      while (avoided.size() > known)
+        avoided.pop_back();
+    } else if (isSettled || current.trace) {
       for (Location loc : slow)
         emitWarning(loc, "the kernel is short of registers, and will be slow");
       return assemblies;

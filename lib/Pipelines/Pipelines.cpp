@@ -97,6 +97,8 @@ static void buildKernelPipeline(OpPassManager &pm, const GpuOptions &options) {
   pm.addPass(createLoopInvariantCodeMotionPass());
   pm.addPass(kernel::createPlaceDependencyWaitPass({options.chip}));
   pm.addPass(kernel::createPlanSharedMemoryPass({options.chip}));
+  if (options.trace)
+    pm.addPass(kernel::createTracePass());
   pm.addPass(createCSEPass());
   pm.addPass(createConvertQuantGPUToNVVMPass({options.chip}));
   pm.addPass(createMergeLaunchesPass());
@@ -132,6 +134,8 @@ struct ToNVVMOptions : PassPipelineOptions<ToNVVMOptions> {
   Option<unsigned> multiprocessors{
       *this, "multiprocessors",
       llvm::cl::desc("The card's SM count, if not the chip's usual one")};
+  Option<bool> trace{*this, "trace",
+                     llvm::cl::desc("Have kernels record their phases")};
 };
 } // namespace
 
@@ -164,6 +168,8 @@ void quant_opt::registerPasses() {
   PassPipelineRegistration<ToNVVMOptions>(
       "quant-to-nvvm", "Lower to host functions that launch NVVM kernels",
       [](OpPassManager &pm, const ToNVVMOptions &options) {
-        buildToNVVMPipeline(pm, {options.chip, options.multiprocessors});
+        buildToNVVMPipeline(pm, {.chip = options.chip,
+                                 .multiprocessors = options.multiprocessors,
+                                 .trace = options.trace});
       });
 }

@@ -63,9 +63,10 @@ std::unique_ptr<runtime::Executable> Program::compileForCpu() const {
 }
 
 std::unique_ptr<runtime::Executable>
-Program::compileForGpu(const runtime::Device &device,
-                       const std::string &target) const {
+Program::compileForGpu(const runtime::Device &device, const std::string &target,
+                       bool trace) const {
   GpuOptions options = chooseTarget(device, target);
+  options.trace = trace;
   auto compile = [&] {
     FailureOr<runtime::Module> module;
     withFunction([&](func::FuncOp op) {
@@ -75,10 +76,10 @@ Program::compileForGpu(const runtime::Device &device,
     });
     return std::move(*module);
   };
-  runtime::Module module =
-      runtime::loadOrCompile({text, function, options.chip, options.assembleFor,
-                              std::to_string(options.multiprocessors)},
-                             compile);
+  runtime::Module module = runtime::loadOrCompile(
+      {text, function, options.chip, options.assembleFor,
+       std::to_string(options.multiprocessors), trace ? "trace" : ""},
+      compile);
   return runtime::loadOnGpu(module, function, device);
 }
 

@@ -122,6 +122,18 @@ void Device::download(const void *memory, std::span<uint8_t> bytes) const {
                       bytes.size());
 }
 
+void Device::synchronize() const {
+  Scope scope(*this);
+  driver.ctxSynchronize();
+}
+
+bool Device::isCapturing(void *stream) const {
+  Scope scope(*this);
+  int status = cuda::kCaptureStatusNone;
+  driver.streamIsCapturing(stream, &status);
+  return status != cuda::kCaptureStatusNone;
+}
+
 Resource Device::loadModule(std::span<const uint8_t> cubin) const {
   return own(
       [&] {

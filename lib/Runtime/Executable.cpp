@@ -101,7 +101,8 @@ int64_t Executable::countRows(QuantOptStage stage,
   return rows.value_or(1);
 }
 
-void Executable::launch(QuantOptStage stage, const QuantOptCall &call) const {
+void Executable::launch(QuantOptStage stage, const QuantOptCall &call,
+                        Trace *trace) const {
   int64_t rows = countRows(stage, call.arguments);
   checkTensors("prepared weight", call.prepared, getOutputs(QuantOptPrepare),
                rows);
@@ -124,7 +125,7 @@ void Executable::launch(QuantOptStage stage, const QuantOptCall &call) const {
   if (std::ranges::any_of(getOutputs(stage), [&](const TensorType &type) {
         return getByteSize(type, rows) != 0;
       }))
-    launchChecked(stage, call, rows);
+    launchChecked(stage, call, rows, trace);
 }
 
 size_t selectFunction(std::span<const std::string> names,

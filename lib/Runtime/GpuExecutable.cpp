@@ -2,10 +2,11 @@
 
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/Error.h"
+#include "quant-opt/Runtime/Guard.h"
 #include "quant-opt/Runtime/Shapes.h"
+#include "quant-opt/Runtime/Trace.h"
 #include "quant-opt/Runtime/Verify.h"
 
-#include "quant-opt/Runtime/Guard.h"
 #include <algorithm>
 #include <bit>
 #include <iostream>
@@ -92,9 +93,7 @@ public:
 
   bool tryToWait(void *stream) const override {
     Device::Scope scope(device);
-    int status = cuda::kCaptureStatusNone;
-    driver.streamIsCapturing(stream, &status);
-    if (status != cuda::kCaptureStatusNone)
+    if (device.isCapturing(stream))
       return false;
     driver.streamSynchronize(stream);
     return true;
@@ -102,6 +101,7 @@ public:
 
 private:
   struct LoadedKernel {
+    std::string name;
     Resource module;
     cuda::Handle function = nullptr;
     uint32_t sharedBytes = 0;
@@ -113,24 +113,30 @@ private:
 
   void loadKernel(const Kernel &kernel, const Launch &launch);
   void launchChecked(QuantOptStage stage, const QuantOptCall &call,
-                     int64_t rows) const override;
+                     int64_t rows, Trace *trace) const override;
+  void *addToTrace(const Launch &launch, int64_t blocks, void *stream,
+                   Trace *trace) const;
   void *getAddress(Buffer buffer, QuantOptStage stage, const QuantOptCall &call,
                    int64_t rows) const;
   bool encode(const TensorMap &map, void *address, int64_t rows,
               cuda::EncodedMap &encoded) const;
   bool pack(const Launch &launch, QuantOptStage stage, const QuantOptCall &call,
-            int64_t rows, PackedParameters &packed) const;
+            int64_t rows, Trace *trace, PackedParameters &packed) const;
 
   const cuda::Driver &driver = cuda::getDriver();
   Device device;
   std::vector<LoadedKernel> kernels;
   LoadedPlan prepare;
   LoadedPlan run;
+  /// The records that captured launches write, whatever becomes of their trace.
+  mutable std::vector<Resource> capturedRecords;
+  mutable std::mutex mutex;
 };
 
 void GpuExecutable::loadKernel(const Kernel &kernel, const Launch &launch) {
   LoadedKernel &loaded = kernels[launch.kernel];
   if (!loaded.module) {
+    loaded.name = kernel.name;
     loaded.module = device.loadModule(kernel.cubin);
     driver.moduleGetFunction(&loaded.function, loaded.module.get(),
                              kernel.name.c_str());
@@ -167,8 +173,24 @@ void *GpuExecutable::getAddress(Buffer buffer, QuantOptStage stage,
            getPlan(stage).getOffset(buffer.index, rows);
   case Buffer::Kind::Constant:
     return getPlan(stage).constants[buffer.index].get();
+  case Buffer::Kind::Trace:
+    break;
   }
   return nullptr;
+}
+
+void *GpuExecutable::addToTrace(const Launch &launch, int64_t blocks,
+                                void *stream, Trace *trace) const {
+  if (!trace)
+    throw Error(QuantOptErrorArgument,
+                "expected a trace for code that was compiled for one");
+  Resource records = trace->addLaunch(device, getFunction().name,
+                                      kernels[launch.kernel].name, blocks);
+  if (device.isCapturing(stream)) {
+    std::scoped_lock lock(mutex);
+    capturedRecords.push_back(records);
+  }
+  return records.get();
 }
 
 /// Returns false if the tensor is empty, which a descriptor cannot express.
@@ -197,8 +219,9 @@ bool GpuExecutable::encode(const TensorMap &map, void *address, int64_t rows,
 
 /// Returns false if the launch would work on an empty tensor map.
 bool GpuExecutable::pack(const Launch &launch, QuantOptStage stage,
-                         const QuantOptCall &call, int64_t rows,
+                         const QuantOptCall &call, int64_t rows, Trace *trace,
                          PackedParameters &packed) const {
+  void *records = nullptr;
   size_t maps = 0;
   for (size_t i = 0; i < launch.parameters.size(); ++i) {
     const Parameter &parameter = launch.parameters[i];
@@ -207,7 +230,12 @@ bool GpuExecutable::pack(const Launch &launch, QuantOptStage stage,
       packed.scalars[i] = evaluate(*expr, rows);
       continue;
     }
-    void *address = getAddress(*getBuffer(parameter), stage, call, rows);
+    Buffer buffer = *getBuffer(parameter);
+    bool isTrace = buffer.kind == Buffer::Kind::Trace;
+    if (isTrace && !records)
+      records =
+          addToTrace(launch, evaluate(launch.blocks, rows), call.stream, trace);
+    void *address = isTrace ? records : getAddress(buffer, stage, call, rows);
     packed.scalars[i] = reinterpret_cast<uintptr_t>(address);
     if (const auto *map = std::get_if<TensorMap>(&parameter)) {
       packed.pointers[i] = &packed.maps[maps];
@@ -219,7 +247,7 @@ bool GpuExecutable::pack(const Launch &launch, QuantOptStage stage,
 }
 
 void GpuExecutable::launchChecked(QuantOptStage stage, const QuantOptCall &call,
-                                  int64_t rows) const {
+                                  int64_t rows, Trace *trace) const {
   std::span<const Launch> launches = getPlan(stage).launches;
   auto countBlocks = [&](const Launch &launch) {
     return covers(launch, rows) ? evaluate(launch.blocks, rows) : 0;
@@ -236,7 +264,7 @@ void GpuExecutable::launchChecked(QuantOptStage stage, const QuantOptCall &call,
   for (const Launch &launch : launches) {
     int64_t blocks = countBlocks(launch);
     PackedParameters packed;
-    if (blocks <= 0 || !pack(launch, stage, call, rows, packed))
+    if (blocks <= 0 || !pack(launch, stage, call, rows, trace, packed))
       continue;
 
     std::array<cuda::LaunchAttribute, 2> attributes;

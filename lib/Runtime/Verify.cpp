@@ -50,7 +50,8 @@ void verifyPart(const Expr &expr, const Plan &) {
 
 void verifyPart(const Buffer &buffer, const Plan &plan) {
   std::array counts = {plan.inputs.size(), plan.results.size(),
-                       plan.temporaries.size(), plan.constants.size()};
+                       plan.temporaries.size(), plan.constants.size(),
+                       size_t{1}};
   auto kind = static_cast<size_t>(buffer.kind);
   verifyIndex("a buffer kind", kind, counts.size());
   verifyIndex("a buffer index", buffer.index, counts[kind]);

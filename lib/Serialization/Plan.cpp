@@ -8,6 +8,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
+#include "quant-opt/Runtime/TraceRecord.h"
 #include "quant-opt/Serialization/Types.h"
 #include "quant-opt/Support/RowCount.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -126,6 +127,11 @@ LogicalResult PlanBuilder::addBuffer(Value value,
 }
 
 LogicalResult PlanBuilder::add(memref::AllocOp op, int64_t, int64_t) {
+  if (op->hasAttr(runtime::kTraceAttr)) {
+    buffers[op] = {Buffer::Kind::Trace, 0};
+    shapes[op] = op.getType().getShape().vec();
+    return success();
+  }
   std::optional<int64_t> divisor = getRowDivisorOfBuffer(op);
   if (!divisor)
     return op.emitError("expected each dynamic size to be the row count");

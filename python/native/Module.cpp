@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <mutex>
 
 namespace quant_opt::python {
 namespace {
@@ -37,6 +38,42 @@ struct Destinations {
   std::optional<size_t> inPlace;
 };
 
+void appendText(const char *text, void *to) {
+  static_cast<std::string *>(to)->append(text);
+}
+
+/// The trace that this thread's calls go to, if any.
+thread_local std::shared_ptr<QuantOptTrace> currentTrace;
+
+class Trace {
+public:
+  Trace() {
+    QuantOptTrace *created = nullptr;
+    check(quantOptCreateTrace(&created));
+    trace.reset(created, quantOptDestroyTrace);
+  }
+
+  void start() const {
+    if (currentTrace)
+      throw std::runtime_error("this thread is already recording a trace");
+    currentTrace = trace;
+  }
+
+  void stop() const {
+    if (currentTrace == trace)
+      currentTrace.reset();
+  }
+
+  std::string describe(bool json) const {
+    std::string text;
+    check(quantOptDescribeTrace(trace.get(), json, appendText, &text));
+    return text;
+  }
+
+private:
+  std::shared_ptr<QuantOptTrace> trace;
+};
+
 class Program {
 public:
   Program(const std::string &ir, const std::optional<std::string> &function) {
@@ -53,30 +90,62 @@ public:
     return {positions, positions + count};
   }
 
-  std::shared_ptr<QuantOptExecutable>
-  compile(int device, const std::optional<std::string> &target) const {
-    nb::gil_scoped_release release;
-    QuantOptExecutable *executable = nullptr;
-    check(quantOptCompile(program.get(), device,
-                          target ? target->c_str() : nullptr, &executable));
-    return {executable, quantOptDestroyExecutable};
-  }
+  const QuantOptProgram *get() const { return program.get(); }
 
 private:
   std::shared_ptr<QuantOptProgram> program;
 };
+
+/// A program's code for one device. Nothing here needs the GIL.
+class Code {
+public:
+  Code(Program program, int device, std::optional<std::string> target)
+      : program(std::move(program)), device(device), target(std::move(target)),
+        plain(compile(quantOptCompile)) {}
+
+  const QuantOptExecutable *get() const { return plain.get(); }
+
+  void launch(QuantOptStage stage, const QuantOptCall &call) {
+    if (!currentTrace || stage != QuantOptRun || device == QUANT_OPT_CPU)
+      return check(quantOptLaunch(plain.get(), stage, &call));
+    std::scoped_lock lock(mutex);
+    if (!traced)
+      traced = compile(quantOptCompileTraced);
+    check(quantOptRunTraced(traced.get(), &call, currentTrace.get()));
+  }
+
+private:
+  std::shared_ptr<QuantOptExecutable>
+  compile(decltype(quantOptCompile) *with) const {
+    QuantOptExecutable *executable = nullptr;
+    check(with(program.get(), device, target ? target->c_str() : nullptr,
+               &executable));
+    return {executable, quantOptDestroyExecutable};
+  }
+
+  Program program;
+  int device;
+  std::optional<std::string> target;
+  std::shared_ptr<QuantOptExecutable> plain, traced;
+  std::mutex mutex;
+};
+
+std::shared_ptr<Code> compile(const Program &program, const nb::object &device,
+                              const std::optional<std::string> &target) {
+  int index = nb::cast<std::optional<int>>(device.attr("index"))
+                  .value_or(QUANT_OPT_CPU);
+  nb::gil_scoped_release release;
+  return std::make_shared<Code>(program, index, target);
+}
 
 /// A program on one device, with or without its weights.
 class DeviceFunction {
 public:
   DeviceFunction(const Program &program, const nb::object &device,
                  const std::optional<std::string> &target)
-      : torch(device), executable(program.compile(
-                           nb::cast<std::optional<int>>(device.attr("index"))
-                               .value_or(QUANT_OPT_CPU),
-                           target)),
+      : torch(device), code(compile(program, device, target)),
         weightPositions(program.getWeightArguments()),
-        kept(quantOptCountArguments(executable.get())) {
+        kept(quantOptCountArguments(code->get())) {
     for (uint32_t i = 0; i < kept.size(); ++i)
       freePositions.push_back(i);
   }
@@ -118,8 +187,8 @@ public:
       bound.prepared = launch(QuantOptPrepare, weights, {});
       void *stream = torch.getStream();
       nb::gil_scoped_release release;
-      check(quantOptWaitForWeights(executable.get(), stream,
-                                   &bound.weightsComplete));
+      check(
+          quantOptWaitForWeights(code->get(), stream, &bound.weightsComplete));
     }
 
     for (uint32_t i : weightPositions)
@@ -130,7 +199,7 @@ public:
 
 private:
   bool reads(QuantOptStage stage, size_t index) const {
-    return quantOptReadsArgument(executable.get(), stage, index);
+    return quantOptReadsArgument(code->get(), stage, index);
   }
 
   /// All of the source's arguments: `tensors` at `positions`, and those kept.
@@ -144,7 +213,7 @@ private:
         tensor = tensors[next++];
       if (tensor.is_valid())
         arguments[i] = torch.read(
-            tensor, i, quantOptGetArgumentType(executable.get(), i).element);
+            tensor, i, quantOptGetArgumentType(code->get(), i).element);
     }
     return arguments;
   }
@@ -158,8 +227,7 @@ private:
         tensors.push_back(tensor);
     else
       tensors.push_back(out);
-    checkCount("out tensor",
-               quantOptCountOutputs(executable.get(), QuantOptRun),
+    checkCount("out tensor", quantOptCountOutputs(code->get(), QuantOptRun),
                tensors.size());
     return tensors;
   }
@@ -181,9 +249,9 @@ private:
   std::vector<Tensor> getOutputs(QuantOptStage stage, int64_t rows,
                                  const std::vector<Tensor> &arguments,
                                  const Destinations &to) const {
-    std::vector<Tensor> outputs(quantOptCountOutputs(executable.get(), stage));
+    std::vector<Tensor> outputs(quantOptCountOutputs(code->get(), stage));
     for (size_t i = 0; i < outputs.size(); ++i) {
-      QuantOptType type = quantOptGetOutputType(executable.get(), stage, i);
+      QuantOptType type = quantOptGetOutputType(code->get(), stage, i);
       if (!to.tensors.empty()) {
         Tensor given = torch.readOut(to.tensors[i], i, type, rows);
         if (isWritable(given, arguments, outputs, to.inPlace))
@@ -204,7 +272,7 @@ private:
     std::vector<QuantOptTensor> argumentViews = getViews(arguments);
     call.arguments = {argumentViews.data(), argumentViews.size()};
     int64_t rows = 0;
-    check(quantOptMeasure(executable.get(), stage, call.arguments, &rows,
+    check(quantOptMeasure(code->get(), stage, call.arguments, &rows,
                           &call.workspaceBytes));
 
     std::vector<Tensor> outputs = getOutputs(stage, rows, arguments, to);
@@ -224,13 +292,13 @@ private:
     call.weightsComplete = weightsComplete;
     {
       nb::gil_scoped_release release;
-      check(quantOptLaunch(executable.get(), stage, &call));
+      code->launch(stage, call);
     }
     return outputs;
   }
 
   Torch torch;
-  std::shared_ptr<QuantOptExecutable> executable;
+  std::shared_ptr<Code> code;
   /// The arguments that `bind` takes, and those that a call takes.
   std::vector<uint32_t> weightPositions;
   std::vector<uint32_t> freePositions;
@@ -250,6 +318,13 @@ NB_MODULE(_native, module) {
 
   nb::exception<CompileError>(module, "CompileError").attr("__doc__") =
       "The compiler rejected the IR. The message holds its diagnostics.";
+
+  nb::class_<Trace>(module, "Trace")
+      .def(nb::init<>())
+      .def("start", &Trace::start)
+      .def("stop", &Trace::stop)
+      .def("describe", &Trace::describe, nb::arg("json"),
+           nb::call_guard<nb::gil_scoped_release>());
 
   nb::class_<Program>(module, "Program")
       .def(nb::init<const std::string &, const std::optional<std::string> &>(),

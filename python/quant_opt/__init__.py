@@ -12,6 +12,7 @@ from .linear import Linear, Lora
 from .rotations import GivensRotation, HadamardRotation
 from .scheme import Scheme
 from .signed import int8_weight, packed_weight
+from .tracing import Trace
 from .validation import CheckpointError
 from .weight import QuantizedWeight
 
@@ -30,6 +31,7 @@ __all__ = [
     "RMSNorm",
     "ResidualLinear",
     "Scheme",
+    "Trace",
     "awq_weight",
     "compile",
     "fp8_weight",

@@ -118,6 +118,8 @@ int cuCtxPopCurrent_v2(void **context) {
   return 0;
 }
 
+int cuCtxSynchronize() { return track(0); }
+
 int cuModuleLoadData(Kernel **module, const uint8_t *cubin) {
   *module = new Kernel{cubin[0] == 0x7f ? 0U : cubin[0], ""};
   return track(1);

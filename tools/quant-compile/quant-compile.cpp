@@ -46,13 +46,17 @@ struct Flags {
       cl::desc("Print each kernel's schedule, resources and floor; without -o, "
                "write nothing else"),
       cl::cat(category)};
+  cl::opt<bool> trace{"trace", cl::desc("Have kernels record their phases"),
+                      cl::cat(category)};
 
   bool wantsCode() const { return !report || !output.empty(); }
 };
 } // namespace
 
 static FailureOr<std::string> compile(ModuleOp module, const Flags &flags) {
-  GpuOptions options = {flags.target, flags.multiprocessors};
+  GpuOptions options = {.chip = flags.target,
+                        .multiprocessors = flags.multiprocessors,
+                        .trace = flags.trace};
   if (flags.report || flags.emit == Emit::Module) {
     FailureOr<runtime::Module> compiled =
         compileForGpu(module, options, flags.report ? &llvm::outs() : nullptr);

@@ -40,7 +40,8 @@ double measureOnCpu(const Workload &workload) {
   });
 }
 
-double measureOnGpu(const Device &gpu, const std::deque<Workload> &copies) {
+double measureOnGpu(const Device &gpu, const std::deque<Workload> &copies,
+                    Trace *trace) {
   // Enough calls in a graph to hide the cost of starting it.
   constexpr size_t kMinCalls = 32;
   size_t calls = llvm::alignTo(kMinCalls, copies.size());
@@ -52,7 +53,7 @@ double measureOnGpu(const Device &gpu, const std::deque<Workload> &copies) {
                stop = nullptr;
   driver.streamBeginCapture(stream.get(), cuda::kCaptureModeRelaxed);
   for (size_t i = 0; i < calls; ++i)
-    copies[i % copies.size()].launch(stream.get());
+    copies[i % copies.size()].launch(stream.get(), trace);
   driver.streamEndCapture(stream.get(), &graph);
   driver.graphInstantiate(&replay, graph, 0);
   driver.eventCreate(&start, 0);
@@ -80,7 +81,7 @@ double measureOnGpu(const Device &gpu, const std::deque<Workload> &copies) {
 } // namespace
 
 double measureMedianTime(const Executable &executable, const Device *gpu,
-                         std::span<const HostTensor> inputs) {
+                         std::span<const HostTensor> inputs, Trace *trace) {
   std::deque<Workload> copies;
   const Workload &first = copies.emplace_back(executable, gpu, inputs);
   if (!gpu)
@@ -92,7 +93,7 @@ double measureMedianTime(const Executable &executable, const Device *gpu,
          (copies.size() < kMaxCopies &&
           copies.size() * first.getFootprint() < wanted))
     copies.emplace_back(executable, gpu, inputs);
-  return measureOnGpu(*gpu, copies);
+  return measureOnGpu(*gpu, copies, trace);
 }
 
 } // namespace quant_opt::run

@@ -9,10 +9,11 @@ namespace quant_opt::run {
 
 /// The median time of a call with prepared weights, in microseconds. On a GPU,
 /// the calls are replayed as a CUDA graph, and take turns among enough copies
-/// of the inputs that none is found in L2.
+/// of the inputs that none is found in L2. Traced code needs a `trace`.
 double measureMedianTime(const runtime::Executable &executable,
                          const runtime::Device *gpu,
-                         std::span<const HostTensor> inputs);
+                         std::span<const HostTensor> inputs,
+                         runtime::Trace *trace = nullptr);
 
 } // namespace quant_opt::run
 

@@ -55,10 +55,10 @@ size_t Workload::getFootprint() const {
   return bytes;
 }
 
-void Workload::launch(void *stream) const {
+void Workload::launch(void *stream, Trace *trace) const {
   QuantOptCall inStream = call;
   inStream.stream = stream;
-  executable.launch(QuantOptRun, inStream);
+  executable.launch(QuantOptRun, inStream, trace);
 }
 
 std::vector<HostTensor> Workload::evaluate() const {

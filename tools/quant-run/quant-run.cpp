@@ -7,12 +7,14 @@
 #include "quant-opt/Program/ChooseTarget.h"
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
+#include "quant-opt/Runtime/Trace.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
 
+#include <fstream>
 #include <iomanip>
 #include <iostream>
 
@@ -62,6 +64,10 @@ struct Options {
           "1e-3 with f16, else 1e-5)")};
   cl::opt<bool> bench{"bench", cl::cat(category),
                       cl::desc("Print the median time of a call")};
+  cl::opt<std::string> trace{"trace", cl::cat(category),
+                             cl::value_desc("trace.json"),
+                             cl::desc("Write a timeline of the GPU's blocks "
+                                      "for Perfetto, and print a summary")};
 };
 
 /// Opens the GPU that the options ask for, if any, and says which device runs.
@@ -160,6 +166,18 @@ bool runFile(const Options &options) {
     double time = measureMedianTime(*executable, gpu.get(), inputs);
     std::cout << "median time: " << std::fixed << std::setprecision(2) << time
               << " us\n";
+  }
+  if (!options.trace.empty()) {
+    if (!program || !gpu)
+      throw Error(QuantOptErrorArgument, "expected IR and a GPU for --trace");
+    runtime::Trace trace;
+    measureMedianTime(
+        *program->compileForGpu(*gpu, options.target, /*trace=*/true),
+        gpu.get(), inputs, &trace);
+    if (!(std::ofstream(options.trace) << trace.getJson() << std::flush))
+      throw Error(QuantOptErrorArgument, "cannot write ",
+                  options.trace.getValue());
+    std::cout << trace.getSummary();
   }
   return true;
 }

@@ -19,6 +19,8 @@ struct GpuOptions {
   unsigned multiprocessors = 0;
   /// If set, the newer chip that the code for `chip` is assembled for.
   std::string assembleFor = {};
+  /// Whether kernels record their phases, for a `runtime::Trace`.
+  bool trace = false;
 };
 
 /// Adds our dialects, the upstream ones that we read or produce, and their

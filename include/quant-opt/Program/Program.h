@@ -31,9 +31,11 @@ public:
 
   std::unique_ptr<runtime::Executable> compileForCpu() const;
 
-  /// Goes through the disk cache. `target` is as for `chooseTarget`.
+  /// Goes through the disk cache. `target` is as for `chooseTarget`. Code for a
+  /// `trace` takes the same prepared weights as code without.
   std::unique_ptr<runtime::Executable>
-  compileForGpu(const runtime::Device &device, const std::string &target) const;
+  compileForGpu(const runtime::Device &device, const std::string &target,
+                bool trace = false) const;
 
   /// Hands `action` a fresh copy of the function, in a module that has only
   /// what it refers to. If `action` returns false, throws its diagnostics.

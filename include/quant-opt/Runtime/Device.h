@@ -21,6 +21,8 @@ public:
   /// Throws an Error that says what to do if there is no such GPU.
   explicit Device(int ordinal);
 
+  bool operator==(const Device &other) const { return handle == other.handle; }
+
   int getAttribute(int attribute) const;
   std::string getName() const;
 
@@ -42,6 +44,11 @@ public:
 
   /// Copies `bytes.size()` bytes to the host, after the default stream's work.
   void download(const void *memory, std::span<uint8_t> bytes) const;
+
+  /// Waits for the work in all streams.
+  void synchronize() const;
+
+  bool isCapturing(void *stream) const;
 
   /// Makes the device's context current for a scope.
   class Scope {

@@ -97,6 +97,7 @@ struct Driver {
   Entry<Handle *> ctxGetCurrent{"cuCtxGetCurrent"};
   Entry<Handle> ctxPushCurrent{"cuCtxPushCurrent_v2"};
   Entry<Handle *> ctxPopCurrent{"cuCtxPopCurrent_v2"};
+  Entry<> ctxSynchronize{"cuCtxSynchronize"};
 
   Entry<Handle *, const void *> moduleLoadData{"cuModuleLoadData"};
   Entry<Handle> moduleUnload{"cuModuleUnload"};

@@ -11,6 +11,8 @@
 
 namespace quant_opt::runtime {
 
+class Trace;
+
 /// Compiled code for one function. All members are safe to call from several
 /// threads at once, and report failure by throwing an Error.
 class Executable {
@@ -35,8 +37,10 @@ public:
     return 0;
   }
 
-  /// Checks all of `call`, then runs the stage or, on a GPU, enqueues it.
-  void launch(QuantOptStage stage, const QuantOptCall &call) const;
+  /// Checks all of `call`, then runs the stage or, on a GPU, enqueues it. Code
+  /// that was compiled for tracing needs a `trace`; other code ignores it.
+  void launch(QuantOptStage stage, const QuantOptCall &call,
+              Trace *trace = nullptr) const;
 
   /// Waits for the work in `stream` and returns true, unless the stream is
   /// being captured.
@@ -48,7 +52,7 @@ protected:
 private:
   /// Receives only checked calls that have something to write.
   virtual void launchChecked(QuantOptStage stage, const QuantOptCall &call,
-                             int64_t rows) const = 0;
+                             int64_t rows, Trace *trace) const = 0;
 
   Function function;
 };

@@ -48,9 +48,10 @@ struct Expr {
   std::vector<Term> terms;
 };
 
-/// Memory that a launch reads or writes: an entry of one of a plan's lists.
+/// Memory that a launch reads or writes: an entry of one of a plan's lists, or
+/// the launch's own part of a trace.
 struct Buffer {
-  enum class Kind : uint8_t { Input, Result, Temporary, Constant };
+  enum class Kind : uint8_t { Input, Result, Temporary, Constant, Trace };
   Kind kind = Kind::Input;
   uint32_t index = 0;
 };

@@ -6,5 +6,6 @@ quant_opt_library(QuantOptQuantGPUTransforms
   PlaceDependencyWait.cpp
   PlanSharedMemory.cpp
   SpecializeWarps.cpp
+  Trace.cpp
   UseTensorMemory.cpp
   LINK QuantOptQuantGPU QuantOptTarget)

@@ -85,4 +85,17 @@ def PlanSharedMemoryPass : KernelPass<"quant-gpu-plan-shared-memory"> {
   let options = [ChipOption];
 }
 
+def TracePass : Pass<"quant-gpu-trace", "::mlir::func::FuncOp"> {
+  let summary = "Has each block record its SM and the times of its phases";
+  let description = [{
+    Expects roles and dependency waits. The records go to an allocation marked
+    `quant_gpu.trace`, for which the runtime gives each launch its own memory.
+    Nothing is added inside a loop over steps: the first step's tiles are
+    awaited once more before it. A phase that a kernel lacks is not recorded.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
 #endif // QUANT_OPT_DIALECT_QUANTGPU_TRANSFORMS_PASSES_TD
