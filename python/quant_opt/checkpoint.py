@@ -2,14 +2,17 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from .activations import ActivationReader
+from .autoround import autoround_activations, autoround_reader
 from .awq import awq_reader
 from .compressed import compressed_activations, compressed_reader
 from .config import Config, read_config, read_json
@@ -20,6 +23,7 @@ from .linear import Linear
 from .modelopt import modelopt_activations, modelopt_reader
 from .paroquant import paroquant_reader, paroquant_rotations
 from .rotations import RotationReader
+from .source import Source, Tensors
 from .validation import CheckpointError, LayerTensors, Modules, Reader, TensorError
 
 
@@ -61,6 +65,11 @@ IMPORTERS = {
     ),
     "fp8": Importer(("weight_scale_inv", "weight_scale"), fp8_reader, activations=fp8_activations),
     "hqq": Importer(("W_q", "zero"), hqq_reader),
+    "auto-round": Importer(
+        ("qweight", "qzeros", "weight_scale", "weight_packed", "weight_scale_inv"),
+        autoround_reader,
+        activations=autoround_activations,
+    ),
 }
 
 
@@ -79,30 +88,63 @@ def load_linears(
     folder = Path(checkpoint_dir).expanduser()
     if not folder.is_dir():
         raise CheckpointError(f"{folder}: no such folder")
-    config = read_config(folder)
-    modules = _read_modules(folder)
-    _refuse_stacked_experts(modules)
-    importer = IMPORTERS[config.choice("quant_method", among=IMPORTERS)]
-    read, read_rotation = importer.reader(config), importer.rotations(config, modules)
-    read_activations = (importer.activations if quantize_activations else _no_activations)(config)
+    config, modules = read_config(folder), read_modules(folder)
+    layers = dict(read_linears(config, modules, quantize_activations=quantize_activations))
+    if not layers:
+        marker = _importer(config).markers[0]
+        raise CheckpointError(f"{folder}: expected tensors named {marker}, got none")
+    return layers
 
-    layers = {}
-    for module, tensors in modules.items():
-        if importer.is_quantized(tensors):
+
+def read_linears(
+    config: Config, modules: Modules, *, quantize_activations: bool = True
+) -> Iterator[tuple[str, Linear]]:
+    """Each of the quantized `modules` as a layer, with its name."""
+    _refuse_stacked_experts(modules)
+    read = _linear_reader(config, modules, quantize_activations)
+    for module, tensors in list(modules.items()):
+        if _importer(config).is_quantized(tensors):
             try:
-                weight = read(module, tensors)
-                rotation = read_rotation(module, weight.in_features)
-                layers[module] = Linear(
-                    weight,
-                    tensors.get("bias"),
-                    rotation=rotation,
-                    activations=read_activations(module, tensors),
-                )
+                linear = read(module, tensors)
             except TensorError as error:
                 raise CheckpointError(f"{module}.{error}") from None
-    if not layers:
-        raise CheckpointError(f"{folder}: expected tensors named {importer.markers[0]}, got none")
-    return layers
+            yield module, linear
+
+
+def _linear_reader(
+    config: Config, modules: Modules, quantize_activations: bool
+) -> Callable[[str, LayerTensors], Linear]:
+    importer = _importer(config)
+    read_weight, read_rotation = importer.reader(config), importer.rotations(config, modules)
+    read_activations = (importer.activations if quantize_activations else _no_activations)(config)
+
+    def read(module: str, tensors: LayerTensors) -> Linear:
+        weight = read_weight(module, tensors)
+        linear = Linear(
+            weight,
+            tensors.get("bias"),
+            rotation=read_rotation(module, weight.in_features),
+            activations=read_activations(module, tensors),
+        )
+        # A module further up may hold a rotation that several layers share.
+        names = accumulate(module.split(".")[:-1], lambda parent, name: f"{parent}.{name}")
+        parents = {name: modules[name] for name in names if name in modules}
+        again = partial(_read_again, config, parents, quantize_activations, module)
+        linear.source = Source(dict(tensors), again)
+        return linear
+
+    return read
+
+
+def _read_again(
+    config: Config, parents: Modules, quantize_activations: bool, module: str, tensors: Tensors
+) -> Linear:
+    modules = parents | {module: LayerTensors(tensors)}
+    return _linear_reader(config, modules, quantize_activations)(module, modules[module])
+
+
+def _importer(config: Config) -> Importer:
+    return IMPORTERS[config.choice("quant_method", among=IMPORTERS)]
 
 
 def _refuse_stacked_experts(modules: Modules) -> None:
@@ -116,21 +158,21 @@ def _refuse_stacked_experts(modules: Modules) -> None:
                 )
 
 
-def _shards(folder: Path) -> list[Path]:
+def shards(folder: Path) -> list[Path]:
     """The files that the folder's index lists or, without an index, all of them."""
     listed = set()
     for index in folder.glob("[!.]*.safetensors.index.json"):
         files = read_json(index).section("weight_map")
         listed |= {folder / files.get(tensor, kind=str) for tensor in files.values}
-    shards = sorted(listed or folder.glob("[!.]*.safetensors"))
-    if not shards:
+    found = sorted(listed or folder.glob("[!.]*.safetensors"))
+    if not found:
         raise CheckpointError(f"{folder}: expected .safetensors files, got none")
-    return shards
+    return found
 
 
-def _read_modules(folder: Path) -> Modules:
+def read_modules(folder: Path) -> Modules:
     modules: Modules = defaultdict(LayerTensors)
-    for shard in _shards(folder):
+    for shard in shards(folder):
         try:
             tensors = load_file(shard)
         except (OSError, SafetensorError) as error:
