@@ -1,7 +1,7 @@
 """Quantizes a layer's input, for checkpoints and users that ask for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
@@ -55,6 +55,11 @@ class Activations:
         return f.shared[key]
 
     @property
+    def scale_name(self) -> str:
+        """What checkpoints call `scale`."""
+        return "input_global_scale" if self.scheme.format.divides else "input_scale"
+
+    @property
     def _has_one_scale(self) -> bool:
         fmt = self.scheme.format
         has_zeros = fmt.zero_packing or self.scheme.float_zeros
@@ -67,7 +72,7 @@ class Activations:
         if self._has_one_scale:
             # Each row gets a copy of the scale, so the matmul is that of a scale for each row.
             word = torch.float8_e4m3fn if scheme.format.floating else torch.int8
-            scheme = Scheme(replace(scheme.format, block=(1, -1)), word, torch.float32)
+            scheme = Scheme(scheme.format._replace(block=(1, -1)), word, torch.float32)
             operands = ir.quantize_with(f, x, scheme, scale or ir.whole_scale(f, x, scheme))
         else:
             operands = ir.quantize(f, x, scheme, scale)

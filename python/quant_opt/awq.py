@@ -3,9 +3,11 @@
 import torch
 
 from .config import Config
+from .source import recorded
 from .validation import FLOATS, LayerTensors, Reader, TensorError, check_tensor, group_rows
 from .weight import Format, Packing, QuantizedWeight, ceil_div
 
+_NAMES = {name: name for name in ("qweight", "scales", "qzeros")}
 _BITS = 4
 _LANES = 8
 # `gemv` pads each output's words of zeros to a multiple of at most this.
@@ -13,6 +15,7 @@ _GEMV_ALIGNMENT = 4
 _INTERLEAVED = Packing(1, (0, 2, 4, 6, 1, 3, 5, 7))
 
 
+@recorded(_NAMES)
 def awq_weight(
     qweight: torch.Tensor, scales: torch.Tensor, qzeros: torch.Tensor, *, group_size: int
 ) -> QuantizedWeight:
@@ -29,6 +32,7 @@ def awq_weight(
     return QuantizedWeight(fmt, (k, _LANES * words), qweight, scales, qzeros).fold_zeros()
 
 
+@recorded(_NAMES)
 def awq_gemv_weight(
     qweight: torch.Tensor, scales: torch.Tensor, qzeros: torch.Tensor, *, group_size: int
 ) -> QuantizedWeight:

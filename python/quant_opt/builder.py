@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 from functools import cached_property
+from operator import index
 from typing import NamedTuple
 
 import torch
@@ -31,10 +32,18 @@ class Type(NamedTuple):
 
     shape: tuple[int | None, ...]
     dtype: torch.dtype
+    rows_each: int = 1
+    """That size is the row count over this, rounded up."""
 
     def __str__(self) -> str:
         sizes = "".join("?x" if size is None else f"{size}x" for size in self.shape)
         return f"tensor<{sizes}{element_type(self.dtype)}>"
+
+
+def type_of(tensor: torch.Tensor, *, open_rows: bool = False) -> Type:
+    """To ask for a size as an `index` makes `torch.compile` fix it."""
+    sizes = [None if open_rows and i == 0 else index(size) for i, size in enumerate(tensor.shape)]
+    return Type(tuple(sizes), tensor.dtype)
 
 
 class Value(NamedTuple):
@@ -79,20 +88,21 @@ class Function:
         """By position, the values of the arguments that are the same in every call."""
         self.shared: dict[Hashable, Value] = {}
         """Results that several parts of the function may ask for."""
+        self.results: tuple[Value, ...] = ()
         self._name = name
-        self._arguments: list[Value] = []
+        self.arguments: list[Value] = []
         self._aliases: dict[str, str] = {}
         self._lines: list[str] = []
         self._uses: Counter[str] = Counter()
 
     def argument(self, name: str, type: Type) -> Value:
-        self._arguments.append(Value(self._unique(f"%{name}"), type))
-        return self._arguments[-1]
+        self.arguments.append(Value(self._unique(f"%{name}"), type))
+        return self.arguments[-1]
 
     def hold(self, name: str, tensor: torch.Tensor) -> Value:
         """An argument whose value is always `tensor`."""
-        self.held[len(self._arguments)] = tensor
-        return self.argument(name, Type(tensor.shape, tensor.dtype))
+        self.held[len(self.arguments)] = tensor
+        return self.argument(name, type_of(tensor))
 
     def alias(self, name: str, attribute: str) -> str:
         if attribute not in self._aliases:
@@ -116,13 +126,14 @@ class Function:
     @cached_property
     def rows(self) -> str:
         """The row count, which some argument must have left open."""
-        source = next(value for value in self._arguments if None in value.type.shape)
+        source = next(value for value in self.arguments if None in value.type.shape)
         zero = self.scalar("c0", "arith.constant 0 : index")
         return self.scalar("rows", f"tensor.dim {source}, {zero} : {source.type}")
 
     def text(self, *results: Value) -> str:
+        self.results = results
         aliases = "".join(f"{name} = {attribute}\n" for attribute, name in self._aliases.items())
-        arguments = ", ".join(f"{value}: {value.type}" for value in self._arguments)
+        arguments = ", ".join(f"{value}: {value.type}" for value in self.arguments)
         body = "\n".join([*self._lines, f"return {typed(*results)}"]).replace("\n", "\n  ")
         signature = f"@{self._name}({arguments}) -> ({types(*results)})"
         return f"{aliases}func.func {signature} {{\n  {body}\n}}\n"

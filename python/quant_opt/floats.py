@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from .source import recorded
 from .validation import FLOATS, TensorError, block_shape, check_tensor, check_values, per_block
 from .weight import Format, Packing, QuantizedWeight
 
@@ -14,8 +15,12 @@ _E8M0 = torch.float8_e8m0fnu
 _E4M3_NAN = 0x7F
 # The bytes from these on are NaN, or have the sign bit set.
 _FIRST_BAD_SCALE = {_E4M3: _E4M3_NAN, _E8M0: 0xFF}
+_MODELOPT = {"codes": "weight", "scales": "weight_scale", "global_scale": "weight_scale_2"}
+_COMPRESSED = _MODELOPT | {"codes": "weight_packed", "global_scale": "weight_global_scale"}
+_BLOCK_FP8 = _MODELOPT | {"scales": "weight_scale_inv"}
 
 
+@recorded(lambda arguments: _COMPRESSED if arguments.get("divide") else _MODELOPT)
 def nvfp4_weight(
     codes: torch.Tensor, scales: torch.Tensor, global_scale: torch.Tensor, *, divide: bool = False
 ) -> QuantizedWeight:
@@ -26,10 +31,11 @@ def nvfp4_weight(
     """
     weight = _fp4_weight(codes, scales, (_E4M3,), NVFP4_GROUP)
     check_global_scale("global_scale", global_scale, divide=divide)
-    fmt = replace(weight.format, divides=divide)
+    fmt = weight.format._replace(divides=divide)
     return replace(weight, format=fmt, global_scale=global_scale.reshape(1))
 
 
+@recorded(_COMPRESSED)
 def mxfp4_weight(codes: torch.Tensor, scales: torch.Tensor) -> QuantizedWeight:
     """An MXFP4 weight with K inputs and N outputs.
 
@@ -39,6 +45,7 @@ def mxfp4_weight(codes: torch.Tensor, scales: torch.Tensor) -> QuantizedWeight:
     return _fp4_weight(codes, scales, (_E8M0, torch.uint8), MXFP4_GROUP)
 
 
+@recorded(lambda arguments: _BLOCK_FP8 if min(arguments["block"]) > 1 else _MODELOPT)
 def fp8_weight(
     codes: torch.Tensor, scales: torch.Tensor, *, block: tuple[int, int]
 ) -> QuantizedWeight:

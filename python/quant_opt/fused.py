@@ -1,21 +1,30 @@
 """The parts of a decoder layer, each made of `Linear`s and compiled as one function.
 
 Each starts on the device, and takes the target, of its first `Linear`. It repacks the weights
-for itself, so a `Linear` that is never called on its own takes no GPU memory.
+for itself, so a `Linear` that is never called on its own takes no GPU memory. Where gradients are
+needed, it does call each on its own, with PyTorch's ops between them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
+from torch.nn import functional
 
 from . import ir
 from .builder import Function, Type, Value
 from .layer import Layer
 from .linear import Linear
+from .source import Tensors
 from .validation import FLOATS, check_tensor
 
-ACTIVATIONS = ("silu", "gelu", "gelu_tanh")
+ACTIVATIONS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +37,10 @@ class RMSNorm:
     def emit(self, f: Function, x: Value) -> Value:
         return ir.rms_norm(f, x, f.hold("norm_weight", self.weight), self.epsilon)
 
+    def compose(self, x: torch.Tensor) -> torch.Tensor:
+        weight = self.weight.to(x.device, torch.float32)
+        return functional.rms_norm(x.float(), weight.shape, weight, self.epsilon).to(x.dtype)
+
 
 class Projections(Layer):
     """Several layers on one input, such as q, k and v, after an optional norm."""
@@ -36,12 +49,13 @@ class Projections(Layer):
         parts = list(linears)
         if not parts:
             raise ValueError("expected at least one Linear, got none")
-        super().__init__(parts[0].in_features, parts[0].device, parts[0].target)
+        widths = [linear.out_features for linear in parts]
+        super().__init__(parts[0].in_features, widths, parts[0].device, parts[0].target)
         for i, linear in enumerate(parts):
             _check_size(f"linear {i}", "inputs", self.in_features, linear.in_features)
         if norm:
             check_tensor("norm.weight", norm.weight, FLOATS, [self.in_features])
-        self.linears = parts
+        self.linears: Any = torch.nn.ModuleList(parts)
         self.norm = norm
 
     def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -52,12 +66,25 @@ class Projections(Layer):
         normed = self.norm.emit(f, x) if self.norm else x
         return [linear.emit(f, normed) for linear in self.linears]
 
+    def _compose(self, *inputs: torch.Tensor) -> Any:
+        normed = self.norm.compose(*inputs) if self.norm else inputs[0]
+        return tuple(linear(normed) for linear in self.linears)
+
+    def _needs_gradient(self, inputs: Sequence[torch.Tensor]) -> bool:
+        return inputs[0].requires_grad or (self.norm is not None and self.norm.weight.requires_grad)
+
+    def _stored(self) -> Tensors:
+        return {"norm_weight": self.norm.weight} if self.norm else {}
+
+    def _restore(self, tensors: Tensors) -> None:
+        self._stored()["norm_weight"].detach().copy_(tensors["norm_weight"])
+
 
 class ResidualLinear(Layer):
     """Computes `linear(x) + residual`."""
 
     def __init__(self, linear: Linear) -> None:
-        super().__init__(linear.in_features, linear.device, linear.target)
+        super().__init__(linear.in_features, linear.widths, linear.device, linear.target)
         self.linear = linear
 
     def forward(self, x: torch.Tensor, residual: torch.Tensor) -> torch.Tensor:
@@ -71,6 +98,12 @@ class ResidualLinear(Layer):
     def _emit(self, f: Function, x: Value) -> list[Value]:
         residual = f.argument("residual", Type((x.rows, self.linear.out_features), x.dtype))
         return [ir.add(f, self.linear.emit(f, x), residual)]
+
+    def _compose(self, *inputs: torch.Tensor) -> Any:
+        x, residual = inputs
+        y = self.linear(x)
+        check_tensor("residual", residual, FLOATS, y.shape)
+        return y + residual
 
 
 class GatedMLP(Layer):
@@ -90,7 +123,7 @@ class GatedMLP(Layer):
         norm: RMSNorm | None = None,
         residual: bool = False,
     ) -> None:
-        super().__init__(gate.in_features, gate.device, gate.target)
+        super().__init__(gate.in_features, down.widths, gate.device, gate.target)
         if activation not in ACTIVATIONS:
             raise ValueError(f"activation: expected {' or '.join(ACTIVATIONS)}, got {activation!r}")
         _check_size("gate", "outputs", down.in_features * (1 if up else 2), gate.out_features)
@@ -113,6 +146,15 @@ class GatedMLP(Layer):
         gate, up = outputs if len(outputs) == 2 else ir.halves(f, outputs[0])
         y = self.down.emit(f, ir.gate(f, self.activation, gate, up, x.dtype))
         return [ir.add(f, y, x) if self.residual else y]
+
+    def _compose(self, *inputs: torch.Tensor) -> Any:
+        outputs = self.gate_up._compose(*inputs)
+        gate, up = outputs if len(outputs) == 2 else outputs[0].chunk(2, -1)
+        y = self.down(ACTIVATIONS[self.activation](gate) * up)
+        return y + inputs[0] if self.residual else y
+
+    def _needs_gradient(self, inputs: Sequence[torch.Tensor]) -> bool:
+        return self.gate_up._needs_gradient(inputs)
 
 
 def _check_size(name: str, what: str, expected: int, actual: int) -> None:

@@ -1,6 +1,5 @@
 """Imports GPTQ layers."""
 
-from dataclasses import replace
 from enum import Enum, auto
 
 import torch
@@ -8,6 +7,7 @@ import torch
 from .config import Config
 from .groups import INDICES, with_groups
 from .rotations import HadamardRotation, RotationReader
+from .source import recorded
 from .validation import (
     FLOATS,
     INTEGER_BITS,
@@ -39,6 +39,7 @@ class Zeros(Enum):
     """Each word of zero points less a constant, such as 0x11...1, so that lanes borrow."""
 
 
+@recorded({name: name for name in ("qweight", "scales", "qzeros", "g_idx")})
 def gptq_weight(
     qweight: torch.Tensor,
     scales: torch.Tensor,
@@ -79,7 +80,7 @@ def gptq_weight(
         if zeros is Zeros.V1_PER_LANE:
             _check_not_overwritten(qzeros, bits, n)
         offset = int(zeros in (Zeros.V1_PER_LANE, Zeros.V1_MODULAR))
-        fmt = replace(fmt, zero_packing=Packing(1), zero_offset=offset)
+        fmt = fmt._replace(zero_packing=Packing(1), zero_offset=offset)
     weight = QuantizedWeight(fmt, (k, n), qweight, scales, qzeros)
     return (weight if g_idx is None else with_groups(weight, g_idx)).fold_zeros()
 

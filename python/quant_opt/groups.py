@@ -34,4 +34,4 @@ def with_groups(weight: QuantizedWeight, g_idx: torch.Tensor) -> QuantizedWeight
     if torch.equal(groups, natural):
         return weight
     uneven = not torch.equal(sizes, natural.bincount())
-    return replace(weight, format=replace(weight.format, uneven=uneven), groups=groups.int())
+    return replace(weight, format=weight.format._replace(uneven=uneven), groups=groups.int())

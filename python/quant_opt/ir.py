@@ -102,13 +102,13 @@ def dequantize(f: Function, layout: Layout, operands: Operands, dtype: torch.dty
 
 
 def swizzle_tiles(f: Function, scales: Value) -> Value:
-    rows = scales.rows and ceil_div(scales.rows, 128)
-    return _swizzle(f, "tiles", scales, (rows, ceil_div(scales.width, 4), 512))
+    shape = scales.rows and ceil_div(scales.rows, 128), ceil_div(scales.width, 4), 512
+    return _swizzle(f, "tiles", scales, Type(shape, scales.dtype, 128))
 
 
 def swizzle_columns(f: Function, scales: Value) -> Value:
-    rows = scales.rows and ceil_div(scales.rows, 4)
-    return _swizzle(f, "columns", scales, (ceil_div(scales.width, 4), rows, 16))
+    shape = ceil_div(scales.width, 4), scales.rows and ceil_div(scales.rows, 4), 16
+    return _swizzle(f, "columns", scales, Type(shape, scales.dtype, 4))
 
 
 def matmul(
@@ -262,8 +262,7 @@ def _cast(result: str, operand: str, source: torch.dtype, target: torch.dtype) -
     return f"{result} = arith.{op} {operand} : {element_type(source)} to {element_type(target)}"
 
 
-def _swizzle(f: Function, kind: str, scales: Value, shape: tuple[int | None, ...]) -> Value:
-    result = Type(shape, scales.dtype)
+def _swizzle(f: Function, kind: str, scales: Value, result: Type) -> Value:
     op = f"quant_ext.swizzle_scales {kind} {scales} : {scales.type} -> {result}"
     return f.emit("swizzled", op, result)
 

@@ -1,41 +1,60 @@
 """The quantized linear layer as a PyTorch module."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
+from torch import Tensor, nn
 
 from . import ir, ops
 from .activations import Activations
 from .builder import Function, Value
 from .layer import Layer
-from .rotations import Rotation
+from .rotate import Rotate
+from .rotations import GivensRotation, Rotation
 from .scheme import Scheme
-from .validation import FLOATS, check_tensor
+from .source import Source, Tensors
+from .validation import FLOATS, check_tensor, stored_as
 from .weight import QuantizedWeight
+
+_GIVENS_NAMES = {"pairs": "pairs", "angles": "theta", "scales": "channel_scales"}
 
 
 @dataclass(frozen=True, eq=False)
 class Lora:
     """An adapter that adds `scale * x @ a.T @ b.T`, where `a` is [rank, in] and `b` [out, rank].
 
-    Both are cast to the type of `x`.
+    Both are cast to the type of `x`. Plain tensors are constants, and join the layer's kernel.
+    Parameters are read anew by each call, through PyTorch's own matmuls, and so can be trained.
     """
 
-    a: torch.Tensor
-    b: torch.Tensor
+    a: Tensor
+    b: Tensor
     scale: float = 1.0
+
+    @property
+    def is_live(self) -> bool:
+        return any(isinstance(t, nn.Parameter) or t.requires_grad for t in (self.a, self.b))
 
     def emit(self, f: Function, x: Value, y: Value) -> Value:
         for name, matrix in ("lora_a", self.a), ("lora_b", self.b):
-            x = ir.matmul(f, x, f.hold(name, matrix.to(x.dtype)), transposed=True)
+            x = ir.matmul(f, x, f.hold(name, matrix.detach().to(x.dtype)), transposed=True)
         return ir.add(f, y, x, self.scale)
 
+    def add_to(self, y: Tensor, x: Tensor) -> Tensor:
+        return y.add(x @ self.a.to(x).T @ self.b.to(x).T, alpha=self.scale)
 
-class Linear(Layer):
+    def to(self, device: torch.device | str) -> Self:
+        return replace(self, a=self.a.to(device), b=self.b.to(device))
+
+
+class Linear(Layer, nn.Linear):
     """Computes `rotation(x) @ dequantize().T + bias`, plus the term of any adapter.
 
     The layer starts on the device of the weight's codes. Only the repacked weight takes GPU
-    memory: `quantized` stays on the host.
+    memory: `quantized` stays on the host. It is an `nn.Linear` so that libraries such as PEFT
+    find it, but its `weight` has no elements, and tells only the device and the type.
 
     `lora` reads the input after a Hadamard rotation but before a Givens rotation, as
     GPTQModel's GPTQ and ParoQuant layers have it. `schedule` is the text of a
@@ -43,10 +62,15 @@ class Linear(Layer):
     for `compile`.
     """
 
+    bias: Tensor | None  # type: ignore[assignment]
+    _for_gradients: tuple[QuantizedWeight, Lora | None] | None
+    # Keeps transformers from filling the bias with zeros, as it does an nn.Linear's.
+    _is_hf_initialized = True
+
     def __init__(
         self,
         weight: QuantizedWeight,
-        bias: torch.Tensor | None = None,
+        bias: Tensor | None = None,
         schedule: str | None = None,
         target: str | None = None,
         *,
@@ -54,18 +78,29 @@ class Linear(Layer):
         lora: Lora | None = None,
         activations: Activations | Scheme | None = None,
     ) -> None:
-        super().__init__(weight.in_features, weight.codes.device, target)
+        super().__init__(weight.in_features, [weight.out_features], weight.codes.device, target)
         self.out_features = weight.out_features
         if bias is not None:
             check_tensor("bias", bias, FLOATS, [self.out_features])
-        if rotation:
-            rotation.check(self.in_features)
+        dtype = weight.scales.dtype if weight.scales.element_size() == 2 else torch.bfloat16
+        self.weight = torch.empty(0, dtype=dtype, device=self.device)
         self.quantized = weight.to("cpu")
-        self.bias = bias
+        self.bias = None if bias is None else bias.detach()
         self.schedule = schedule
+        self.source: Source[Linear] | None = None
+        """All that a checkpoint holds for this layer, if it came from one."""
         self.rotation = rotation
         self.lora = lora
         self.activations = activations
+
+    @property
+    def rotation(self) -> Rotation | None:
+        return self.rotate.rotation if self.rotate else None
+
+    @rotation.setter
+    def rotation(self, rotation: Rotation | None) -> None:
+        self.rotate = Rotate(rotation, self.in_features, self.device) if rotation else None
+        self._changed()
 
     @property
     def activations(self) -> Activations | None:
@@ -75,29 +110,38 @@ class Linear(Layer):
     @activations.setter
     def activations(self, value: Activations | Scheme | None) -> None:
         self._activations = Activations(value) if isinstance(value, Scheme) else value
-        self._bound = {}
+        self._changed()
 
     @property
     def lora(self) -> Lora | None:
-        """The adapter, on the host. Setting another makes the next call bind the layer again."""
+        """The adapter. Constants are kept on the host, and parameters move with the layer."""
         return self._lora
 
     @lora.setter
     def lora(self, lora: Lora | None) -> None:
+        matrices = {"a": lora.a, "b": lora.b} if lora else {}
         if lora:
             check_tensor("lora.a", lora.a, FLOATS, ["rank", self.in_features])
             check_tensor("lora.b", lora.b, FLOATS, [self.out_features, len(lora.a)])
-        self._lora = lora and replace(lora, a=lora.a.detach().cpu(), b=lora.b.detach().cpu())
-        self._bound = {}
+        parameters = {name: t for name, t in matrices.items() if isinstance(t, nn.Parameter)}
+        self.adapter = nn.ParameterDict(parameters).to(self.device) if parameters else None
+        self._lora = lora.to("cpu") if lora and not lora.is_live else lora
+        self._changed()
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        y: torch.Tensor = self._run(x)
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = self._run(x)
         return y
 
-    def dequantize(self, dtype: torch.dtype | None = None) -> torch.Tensor:
+    def dequantize(self, dtype: torch.dtype | None = None) -> Tensor:
         """The [out, in] weight as stored, on the layer's device. `dtype` is as for the op."""
         values = ops.dequantize(self.quantized.to(self.device), dtype)
         return values if self.quantized.transposed else values.T.contiguous()
+
+    def with_parts(self, **parts: Any) -> "Linear":
+        """A new layer on this device, with some of the constructor's arguments replaced."""
+        names = "bias", "schedule", "target", "rotation", "lora", "activations"
+        own = {name: getattr(self, name) for name in names} | parts
+        return Linear(own.pop("weight", self.quantized), **own).to(self.device)
 
     def emit(self, f: Function, x: Value) -> Value:
         """Appends the layer to a function that may hold others."""
@@ -111,14 +155,96 @@ class Linear(Layer):
             bias=None if self.bias is None else f.hold("bias", self.bias),
             schedule=self.schedule,
         )
-        source = rotated if self.rotation and self.rotation.precedes_lora else x
-        return self.lora.emit(f, source, y) if self.lora else y
+        return self.lora.emit(f, rotated if self._rotates_first() else x, y) if self.lora else y
+
+    def input_gradient(self, gradient: Tensor) -> Tensor:
+        """Gradients pass straight through the rounding of `activations`.
+
+        The repacked weight serves sums over the inputs only. So this keeps the stored one on the
+        device too, and decodes it for the length of each call.
+        """
+        if self._for_gradients is None:
+            lora = self.lora if self.lora and not self.lora.is_live else None
+            self._for_gradients = self.quantized.to(self.device), lora and lora.to(self.device)
+        weight, lora = self._for_gradients
+
+        def add_adapter(result: Tensor) -> Tensor:
+            if not lora:
+                return result
+            low = ops.matmul(gradient, lora.b.to(gradient), transposed=False)
+            return result.add_(ops.matmul(low, lora.a.to(low), transposed=False), alpha=lora.scale)
+
+        values = ops.dequantize(weight, gradient.dtype)
+        result = ops.matmul(gradient, values, transposed=not weight.transposed)
+        if not self.rotate:
+            return add_adapter(result)
+        if self._rotates_first():
+            return self.rotate.input_gradient(add_adapter(result))
+        return add_adapter(self.rotate.input_gradient(result))
+
+    def reset_parameters(self) -> None:
+        """A quantized weight has no initial value to return to."""
 
     def extra_repr(self) -> str:
-        return (
-            f"in_features={self.in_features}, out_features={self.out_features}, "
-            f"code={self.quantized.format.code}, bias={self.bias is not None}"
-        )
+        inputs = f", activations={self.activations.scheme.format.code}" if self.activations else ""
+        return f"{super().extra_repr()}, code={self.quantized.format.code}{inputs}"
 
     def _emit(self, f: Function, x: Value) -> list[Value]:
         return [self.emit(f, x)]
+
+    def _rotates_first(self) -> bool:
+        return self.rotation is not None and self.rotation.precedes_lora
+
+    def _has_live_adapter(self) -> bool:
+        return self.lora is not None and self.lora.is_live
+
+    def _bind(self, dtype: torch.dtype) -> Callable[..., Any]:
+        return (self.with_parts(lora=None) if self._has_live_adapter() else self).specialize(dtype)
+
+    def _compose(self, *inputs: Tensor) -> Any:
+        (x,) = inputs
+        if x.dtype == torch.float32 and torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.get_autocast_dtype(x.device.type))
+        y = self._call(x)
+        if not (self.lora and self.lora.is_live):
+            return y
+        return self.lora.add_to(y, self.rotate(x) if self.rotate and self._rotates_first() else x)
+
+    def _unbind(self) -> None:
+        super()._unbind()
+        self._for_gradients = None
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self.weight = fn(self.weight)
+        return super()._apply(fn, recurse)
+
+    def _stored(self) -> Tensors:
+        if self.source:
+            return self.source.tensors
+        tensors = dict(self.quantized.stored)
+        if self.bias is not None:
+            tensors["bias"] = self.bias
+        if isinstance(self.rotation, GivensRotation):
+            tensors |= {name: getattr(self.rotation, key) for key, name in _GIVENS_NAMES.items()}
+        if self.activations and self.activations.scale is not None:
+            tensors[self.activations.scale_name] = self.activations.scale
+        return tensors
+
+    def _restore(self, tensors: Tensors) -> None:
+        new = self.source.read(tensors) if self.source else self._assemble(tensors)
+        self.quantized, self.bias, self.source = new.quantized, new.bias, new.source
+        if isinstance(new.rotation, GivensRotation):
+            self.rotation = new.rotation
+        if self.activations and new.activations and new.activations.scale is not None:
+            self.activations = new.activations
+
+    def _assemble(self, tensors: Tensors) -> "Linear":
+        rotation, activations = self.rotation, self.activations
+        if isinstance(rotation, GivensRotation):
+            tables: dict[str, Any] = {key: tensors[name] for key, name in _GIVENS_NAMES.items()}
+            with stored_as(**_GIVENS_NAMES):
+                rotation = replace(rotation, **tables)
+        if activations and activations.scale is not None:
+            activations = replace(activations, scale=tensors[activations.scale_name])
+        weight = self.quantized.restored(tensors)
+        return Linear(weight, tensors.get("bias"), rotation=rotation, activations=activations)

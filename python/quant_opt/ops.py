@@ -9,15 +9,18 @@ A result goes to `out` if that is given, with a copy only if it is strided or ov
 import functools
 import math
 from collections.abc import Callable, Sequence
+from operator import index
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from . import ir
-from .builder import Function, Type, Value
+from .builder import Function, Type, Value, type_of
 from .dispatch import bind_held, build, load
 from .floats import check_fp4
+from .library import constant
 from .rotations import GivensRotation
 from .rows import Rows, as_rows, heads_as_rows
 from .scheme import Scheme
@@ -31,6 +34,7 @@ __all__ = [
     "fused_swiglu_fp8_ue8m0",
     "gelu_and_mul",
     "gelu_tanh_and_mul",
+    "matmul",
     "pack",
     "quantize",
     "rms_norm",
@@ -112,21 +116,23 @@ def quantize(
     """
     matrix, rows = as_rows(x)
     if scheme.format.block[0] != 1:
-        rows = rows._replace(height=matrix.shape[0])
+        rows = rows._replace(height=index(matrix.shape[0]))
     given = () if global_scale is None else (global_scale,)
-    scale = None if global_scale is None else Type(global_scale.shape, global_scale.dtype)
-    function, fmt, names = _quantizer(x.device, rows, scheme, scale)
-    tensors: dict[str, Any] = dict(zip(names, function(matrix, *given) + given, strict=True))
+    scale = None if global_scale is None else type_of(global_scale)
+    fmt, names = (_results if is_dynamo_compiling() else _known_results)(rows, scheme)
+    results = load(_quantize, x.device, rows, scheme, scale)(matrix, *given)
+    tensors: dict[str, Any] = dict(zip(names, results + given, strict=True))
     return QuantizedWeight(fmt, (matrix.shape[0], rows.width), **tensors, transposed=True)
 
 
-@functools.cache
-def _quantizer(
-    device: torch.device, rows: Rows, scheme: Scheme, scale: Type | None
-) -> tuple[Callable[..., Any], Format, list[str]]:
-    """The function, and the format and the names of what it returns."""
+@constant
+def _results(rows: Rows, scheme: Scheme) -> tuple[Format, list[str]]:
+    """The format and the names of what `quantize` makes."""
     layout = scheme.layout(rows.height, rows.width)
-    return load(_quantize, device, rows, scheme, scale), layout.format, list(dict(layout.operands))
+    return layout.format, [name for name, _ in layout.operands]
+
+
+_known_results = functools.cache(_results)
 
 
 def _quantize(f: Function, rows: Rows, scheme: Scheme, scale: Type | None) -> list[Value]:
@@ -163,6 +169,18 @@ def _swizzle_scales(f: Function, rows: Rows) -> list[Value]:
     return [ir.swizzle_tiles(f, rows.emit(f, "scales", _SCALE_BYTES))]
 
 
+def matmul(x: torch.Tensor, weight: torch.Tensor, *, transposed: bool = True) -> torch.Tensor:
+    """`x @ weight.T` for a dense weight, or `x @ weight`. A GPU repacks it on each call."""
+    _check_matrix("weight", weight)
+    matrix, rows = as_rows(x)
+    function = load(_matmul, x.device, rows, type_of(weight), transposed)
+    return _map_rows(function, x, weight.shape[0 if transposed else 1], None, matrix, weight)
+
+
+def _matmul(f: Function, rows: Rows, weight: Type, transposed: bool) -> list[Value]:
+    return [ir.matmul(f, rows.emit(f, "x"), f.argument("weight", weight), transposed=transposed)]
+
+
 def block_scaled_matmul(
     a: QuantizedWeight, b: QuantizedWeight, dtype: torch.dtype = torch.bfloat16
 ) -> torch.Tensor:
@@ -186,8 +204,15 @@ def _block_scaled_matmul(f: Function, a: Layout, b: Layout, dtype: torch.dtype) 
 def rotate_givens(
     x: torch.Tensor, rotation: GivensRotation, out: torch.Tensor | None = None
 ) -> torch.Tensor:
-    """Rotates `x` [..., K]. The rotation's tensors are prepared at its first use on a device."""
+    """Rotates `x` [..., K]. The rotation's tensors are prepared at its first use on a device.
+
+    Under `torch.compile` they are prepared by each call.
+    """
     matrix, rows = as_rows(x)
+    if is_dynamo_compiling():
+        tables = [t.to(x.device) for t in (rotation.pairs, rotation.angles, rotation.scales)]
+        unbound = load(_rotate_by, x.device, rows, rotation.group_size, *map(type_of, tables))
+        return _map_rows(unbound, x, rows.width, out, matrix, *tables)
     bound, key = _bound_rotations.setdefault(rotation, {}), (x.device, rows)
     if (function := bound.get(key)) is None:
         compiled, f = build(_rotate_givens, rows, rotation)
@@ -198,6 +223,11 @@ def rotate_givens(
 def _rotate_givens(f: Function, rows: Rows, rotation: GivensRotation) -> list[Value]:
     rotation.check(rows.width)
     return [rotation.emit(f, rows.emit(f, "x"))]
+
+
+def _rotate_by(f: Function, rows: Rows, group_size: int, *tables: Type) -> list[Value]:
+    x = rows.emit(f, "x")
+    return [ir.rotate_givens(f, x, [f.argument("table", each) for each in tables], group_size)]
 
 
 def rotate_hadamard(
@@ -290,7 +320,7 @@ def sigmoid_mul(x: torch.Tensor, gate: torch.Tensor) -> torch.Tensor:
     if gate.dim() not in (2, 3):
         raise ValueError(f"gate: expected 2 or 3 axes, got shape {list(gate.shape)}")
     matrix, rows = heads_as_rows(gate) if gate.dim() == 3 else as_rows(gate)
-    load(_sigmoid_mul, x.device, x.dtype, x.shape[1], rows)(x, matrix, out=x, in_place=0)
+    load(_sigmoid_mul, x.device, x.dtype, index(x.shape[1]), rows)(x, matrix, out=x, in_place=0)
     return x
 
 
@@ -314,7 +344,7 @@ def fused_gate_sigmoid_mul_add(
     _check_matrix("hidden_states", hidden_states)
     tensors = hidden_states, gate_weight, shared_output, final_hidden_states
     dtypes = hidden_states.dtype, gate_weight.dtype, shared_output.dtype, final_hidden_states.dtype
-    function = load(_gate_and_add, hidden_states.device, hidden_states.shape[1], dtypes)
+    function = load(_gate_and_add, hidden_states.device, index(hidden_states.shape[1]), dtypes)
     function(*tensors, out=final_hidden_states, in_place=3)
     return final_hidden_states
 
@@ -342,7 +372,7 @@ def _packed_matrix(name: str, tensor: torch.Tensor, axis: int) -> Type:
     _check_matrix(name, tensor)
     if axis not in (0, 1):
         raise ValueError(f"axis: expected 0 or 1, got {axis}")
-    return Type((None, tensor.shape[1]) if axis else tensor.shape, tensor.dtype)
+    return type_of(tensor, open_rows=axis == 1)
 
 
 def _retyped(result: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import torch
@@ -52,6 +53,12 @@ class GivensRotation:
     def check(self, width: int) -> None:
         """Raises unless this can rotate `width` inputs."""
         check_tensor("pairs", self.pairs, [torch.int16], [len(self.pairs), width])
+
+    @cached_property
+    def rounds_undone(self) -> Self:
+        """The inverse of the rounds, without the scales."""
+        pairs, angles, ones = self.pairs.flip(0), -self.angles.flip(0), torch.ones_like(self.scales)
+        return replace(self, pairs=pairs, angles=angles, scales=ones)
 
     def to(self, device: torch.device | str) -> Self:
         pairs, angles, scales = (t.to(device) for t in (self.pairs, self.angles, self.scales))

@@ -1,8 +1,10 @@
 """Passes tensors to functions as matrices, and strided ones without a copy where that can be."""
 
+from operator import index
 from typing import NamedTuple
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from . import ir
 from .builder import Function, Type, Value
@@ -49,6 +51,9 @@ def as_rows(x: torch.Tensor) -> tuple[torch.Tensor, Rows]:
             raise ValueError("expected a tensor with at least one axis, got a scalar")
         x = x.reshape(-1, x.shape[-1])
     rows, width = x.shape
+    if is_dynamo_compiling():
+        # It chooses the strides later, and would leave the width open unless asked for its value.
+        return x, Rows(x.dtype, index(width))
     if not x.is_contiguous() and x.stride(1) == 1:
         stride = x.stride(0)
         if (start := _find_start(x, width, width)) is not None:
@@ -61,7 +66,7 @@ def heads_as_rows(x: torch.Tensor) -> tuple[torch.Tensor, Rows]:
     """The argument for [rows, heads, size], whose last two axes give the columns."""
     (rows, heads, run), (stride, step, unit) = x.shape, x.stride()
     width = heads * run
-    if unit == 1 and heads > 1 and step > run and stride % step == 0:
+    if not is_dynamo_compiling() and unit == 1 and heads > 1 and step > run and stride % step == 0:
         start = _find_start(x, width, step * (heads - 1) + run)
         if start is not None and start % step + run <= step:
             shape = rows, stride // step, step

@@ -1,6 +1,5 @@
 """Says how to quantize a tensor."""
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import torch
@@ -76,19 +75,17 @@ class Scheme(NamedTuple):
     ) -> Self:
         """Unsigned codes in int32 words. Zero points are packed likewise, or are floats."""
         check_bits(bits)
-        fmt = Format(bits, _ALONG_ROWS, (1, group_size))
         if symmetric and float_zeros:
             raise ValueError("expected no float_zeros in a symmetric scheme")
-        if symmetric:
-            fmt = replace(fmt, zero_offset=2 ** (bits - 1))
-        elif not float_zeros:
-            fmt = replace(fmt, zero_packing=_ALONG_ROWS)
+        zero_packing = None if symmetric or float_zeros else _ALONG_ROWS
+        zero_offset = 2 ** (bits - 1) if symmetric else 0
+        fmt = Format(bits, _ALONG_ROWS, (1, group_size), zero_packing, zero_offset)
         return cls(fmt, torch.int32, scale_dtype, float_zeros)
 
     def layout(self, rows: int | None, width: int) -> Layout:
         """What a tensor becomes. `rows` may be left open if each has its own scales."""
         block = block_shape(self.format.block, (rows or 1, width))
-        fmt = replace(self.format, block=block)
+        fmt = self.format._replace(block=block)
         grid = rows and ceil_div(rows, block[0]), ceil_div(width, block[1])
         operands = {
             "codes": fmt.packing.words((rows, width), fmt.bits, self.word),

@@ -1,10 +1,9 @@
 """Weights of signed integers with K inputs and N outputs, as compressed-tensors stores them."""
 
-from dataclasses import replace
-
 import torch
 
 from .groups import INDICES, with_groups
+from .source import recorded
 from .validation import (
     FLOATS,
     TensorError,
@@ -16,9 +15,11 @@ from .validation import (
 )
 from .weight import Format, Packing, QuantizedWeight, ceil_div
 
+_NAMES = {"scales": "weight_scale", "zero_point": "weight_zero_point", "g_idx": "weight_g_idx"}
 _ALONG_OUTPUTS = Packing(0)
 
 
+@recorded(_NAMES | {"codes": "weight_packed"})
 def packed_weight(
     codes: torch.Tensor,
     scales: torch.Tensor,
@@ -44,6 +45,7 @@ def packed_weight(
     return _biased(bits, shape, codes, scales, zero_point, (group_outputs, group_size), g_idx)
 
 
+@recorded(_NAMES | {"codes": "weight"})
 def int8_weight(
     codes: torch.Tensor,
     scales: torch.Tensor,
@@ -90,6 +92,6 @@ def _biased(
             outside = (signed < -bias) | (signed >= bias)
             check_values("zero_point", signed, outside, f"values from {-bias} to {bias - 1}")
             zero_point = _ALONG_OUTPUTS.pack((signed + bias).byte(), bits)
-        fmt = replace(fmt, zero_packing=_ALONG_OUTPUTS, zero_offset=0)
+        fmt = fmt._replace(zero_packing=_ALONG_OUTPUTS, zero_offset=0)
     weight = QuantizedWeight(fmt, shape, codes, scales, zero_point, transposed=True)
     return (weight if g_idx is None else with_groups(weight, g_idx)).fold_zeros()

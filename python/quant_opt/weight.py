@@ -1,21 +1,32 @@
 """A quantized weight, described in the terms of `#quant_ext.format`."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple, Self
+from functools import cache, cached_property
+from operator import index
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 import torch
+from torch.compiler import is_dynamo_compiling
 
-from .builder import Type
+from .builder import Type, type_of
+from .source import Picklable, Source, Tensors
+
+T = TypeVar("T")
+
+
+class _traceable_property(cached_property[T]):
+    """`torch.compile` cannot trace the lock that Python 3.11 takes."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self.func(instance) if is_dynamo_compiling() else super().__get__(instance, owner)
 
 
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 
-@dataclass(frozen=True)
-class Packing:
+class Packing(NamedTuple):
     """Neighbours along `axis` form one stream of bits over the words, from the lowest bit.
 
     With an `order`, lane i of each word holds that word's element `order[i]`.
@@ -52,8 +63,7 @@ class Packing:
         return torch.from_numpy(words.view(np.int32)).movedim(1, self.axis).to(values.device)
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     """Codes of `bits` bits, with a scale for each `block` of the weight."""
 
     bits: int
@@ -85,7 +95,7 @@ class Layout(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class QuantizedWeight:
+class QuantizedWeight(Picklable):
     """Tensors that dequantize to `shape`, which is [in, out], or [out, in] if `transposed`."""
 
     format: Format
@@ -97,6 +107,8 @@ class QuantizedWeight:
     """Each input's group, unless that follows from its position."""
     global_scale: torch.Tensor | None = None
     transposed: bool = False
+    source: "Source[QuantizedWeight] | None" = None
+    """The arguments of the constructor that made this, such as `gptq_weight`."""
 
     @property
     def in_axis(self) -> int:
@@ -116,31 +128,52 @@ class QuantizedWeight:
         names = ("codes", "scales", "zeros", "groups", "global_scale")
         return {name: tensor for name in names if (tensor := getattr(self, name)) is not None}
 
-    @cached_property
+    @_traceable_property
     def layout(self) -> Layout:
-        operands = tuple((name, Type(t.shape, t.dtype)) for name, t in self.operands.items())
-        return Layout(self.format, self.shape, operands)
+        operands = tuple((name, type_of(t)) for name, t in self.operands.items())
+        return Layout(self.format, (index(self.shape[0]), index(self.shape[1])), operands)
 
-    @cached_property
+    @_traceable_property
     def row_layout(self) -> Layout:
         """`layout` with the number of rows left open, if each row is stored on its own."""
         fmt = self.format
         if fmt.block[0] > 1 or any(p and p.axis == 0 for p in (fmt.packing, fmt.zero_packing)):
-            return self.layout
+            return cast(Layout, self.layout)
         operands = tuple(
-            (name, Type((None, t.shape[1]) if t.dim() == 2 else t.shape, t.dtype))
-            for name, t in self.operands.items()
+            (name, type_of(t, open_rows=t.dim() == 2)) for name, t in self.operands.items()
         )
-        return Layout(fmt, (None, self.shape[1]), operands)
+        return Layout(fmt, (None, index(self.shape[1])), operands)
 
     def to(self, device: torch.device | str) -> Self:
-        """This weight with contiguous tensors on `device`."""
-        moved = {name: tensor.to(device).contiguous() for name, tensor in self.operands.items()}
-        return replace(self, **moved)  # type: ignore[arg-type]
+        """This weight with contiguous tensors on `device`. Its source moves only to the host."""
+
+        @cache
+        def move(tensor: torch.Tensor) -> torch.Tensor:
+            return tensor.to(device).contiguous()
+
+        source = self.source
+        if source and torch.device(device).type == "cpu":
+            source = replace(source, tensors={name: move(t) for name, t in source.tensors.items()})
+        moved: dict[str, Any] = {name: move(tensor) for name, tensor in self.operands.items()}
+        return replace(self, source=source, **moved)
+
+    @property
+    def stored(self) -> Tensors:
+        """The tensors that this was made of, named as in their format, or else the operands."""
+        return self.source.tensors if self.source else self.operands
+
+    def restored(self, tensors: Tensors) -> "QuantizedWeight":
+        """The same kind of weight, made of others in place of those `stored`."""
+        if self.source:
+            return self.source.read(tensors)
+        if self.groups is not None and not torch.equal(self.groups, tensors["groups"]):
+            raise ValueError("groups: expected the index that the weight has, got another")
+        operands: dict[str, Any] = {name: tensors[name] for name in self.operands}
+        return replace(self, **operands)
 
     def with_zero_point(self, zero_point: int) -> Self:
         """This weight with one zero point for all blocks, in place of a tensor of them."""
-        uniform = replace(self.format, zero_packing=None, zero_offset=zero_point)
+        uniform = self.format._replace(zero_packing=None, zero_offset=zero_point)
         return replace(self, format=uniform, zeros=None)
 
     def fold_zeros(self) -> Self:
@@ -152,12 +185,3 @@ class QuantizedWeight:
         if low != high:
             return self
         return self.with_zero_point((int(low) + self.format.zero_offset) % 2**bits)
-
-    def __getstate__(self) -> tuple[dict[str, Any], dict[str, torch.dtype]]:
-        """PyTorch cannot unpickle a tensor of 8-bit floats, so such travel as bytes."""
-        dtypes = {name: t.dtype for name, t in self.operands.items() if t.element_size() == 1}
-        return vars(self) | {name: getattr(self, name).view(torch.uint8) for name in dtypes}, dtypes
-
-    def __setstate__(self, state: tuple[dict[str, Any], dict[str, torch.dtype]]) -> None:
-        fields, dtypes = state
-        vars(self).update(fields | {name: fields[name].view(t) for name, t in dtypes.items()})

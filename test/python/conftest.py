@@ -42,13 +42,10 @@ def ops_device(backend, monkeypatch):
     if not target:
         yield device
         return
-    caches = quant_opt.dispatch.load, quant_opt.ops._quantizer
     monkeypatch.setattr(quant_opt.dispatch, "compile", partial(quant_opt.compile, target=target))
-    for cache in caches:
-        cache.cache_clear()
+    quant_opt.dispatch._load.cache_clear()
     yield device
-    for cache in caches:
-        cache.cache_clear()
+    quant_opt.dispatch._load.cache_clear()
 
 
 @pytest.fixture
