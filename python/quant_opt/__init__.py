@@ -1,5 +1,7 @@
 """Compiles quantized layers for the GPU and runs them on torch tensors."""
 
+from typing import TYPE_CHECKING, Any
+
 from . import ops
 from .activations import Activations
 from .awq import awq_weight
@@ -9,6 +11,8 @@ from .floats import fp8_weight, mxfp4_weight, nvfp4_weight
 from .fused import GatedMLP, Projections, ResidualLinear, RMSNorm
 from .gptq import gptq_weight
 from .linear import Linear, Lora
+from .parallel import ColumnParallel, RowParallel
+from .ptxas import use_packaged_ptxas
 from .rotations import GivensRotation, HadamardRotation
 from .scheme import Scheme
 from .signed import int8_weight, packed_weight
@@ -16,9 +20,13 @@ from .tracing import Trace
 from .validation import CheckpointError
 from .weight import QuantizedWeight
 
+if TYPE_CHECKING:
+    from .pretrained import from_pretrained
+
 __all__ = [
     "Activations",
     "CheckpointError",
+    "ColumnParallel",
     "CompileError",
     "CompiledFunction",
     "GatedMLP",
@@ -30,11 +38,13 @@ __all__ = [
     "QuantizedWeight",
     "RMSNorm",
     "ResidualLinear",
+    "RowParallel",
     "Scheme",
     "Trace",
     "awq_weight",
     "compile",
     "fp8_weight",
+    "from_pretrained",
     "gptq_weight",
     "int8_weight",
     "load_linears",
@@ -43,3 +53,15 @@ __all__ = [
     "ops",
     "packed_weight",
 ]
+
+use_packaged_ptxas()
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """transformers takes seconds to import, so only those who load a model pay for it."""
+        if name != "from_pretrained":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .pretrained import from_pretrained
+
+        return from_pretrained
