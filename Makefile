@@ -1,4 +1,4 @@
-# `demo`, `test` and `lint` each install what is missing on Debian 12, and build.
+# `demo`, `test`, `lint` and `wheel` each install what is missing on Debian 12, and build.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -19,7 +19,7 @@ PYPI_PTXAS = $$(echo "$(CURDIR)"/.venv/lib/python3*/site-packages/nvidia/cu13/bi
 # Without this, ccache passes over every file that uses the precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 
-.PHONY: demo test lint build build-packages lint-packages
+.PHONY: demo test lint wheel build build-packages lint-packages
 .NOTPARALLEL:
 
 demo: build
@@ -29,7 +29,7 @@ demo: build
 test: build .venv/installed-test
 	ninja -C build -j $(JOBS) check-quant-opt
 	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
-	.venv/bin/pytest
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses $(JOBS) --maxprocesses 8 --dist loadfile
 
 # clang-tidy reads the generated headers and the precompiled one, hence the build.
 lint: build lint-packages .venv/installed-lint
@@ -40,7 +40,13 @@ lint: build lint-packages .venv/installed-lint
 	@echo clang-tidy-22; printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | \
 		xargs -n 1 -P $(JOBS) clang-tidy-22 -p build --quiet
 
-build: .venv/installed-build $(if $(PTXAS),,.venv/installed-ptxas)
+# setuptools would also pack what earlier builds left in its folder.
+wheel: .venv/bin/pip
+	rm -rf build/wheel/lib.*
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+		.venv/bin/pip wheel --verbose --no-deps --wheel-dir build/dist .
+
+build: .venv/installed-build
 	cmake -S . -B build -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
 		-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" \
 		-DQUANT_OPT_PTXAS="$(or $(PTXAS),$(PYPI_PTXAS))"

@@ -1,5 +1,7 @@
-# The extension quant_opt._native, built next to the package's sources.
+# The extension quant_opt._native.
 
+set(QUANT_OPT_PACKAGE_DIR ${CMAKE_CURRENT_SOURCE_DIR}/quant_opt CACHE PATH
+    "The folder of the package that gets the extension")
 set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH
     "The Python to build the extension for; it must have nanobind")
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -15,4 +17,4 @@ target_link_libraries(QuantOptPython PRIVATE QuantOptCAPI)
 # Triton loads another LLVM into the same process, so ours stays private.
 target_link_options(QuantOptPython PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(QuantOptPython PROPERTIES OUTPUT_NAME _native
-                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/quant_opt)
+                      LIBRARY_OUTPUT_DIRECTORY ${QUANT_OPT_PACKAGE_DIR})
