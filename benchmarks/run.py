@@ -72,21 +72,11 @@ def make_parser() -> argparse.ArgumentParser:
         action="append",
         help="may be repeated (default: all, or none with --formats or --models)",
     )
-    add(
-        "--formats",
-        choices=FORMATS,
-        nargs="*",
-        metavar="NAME",
-        help="time the matmuls of `stack` in these formats, or in all if no name follows: "
-        + ", ".join(FORMATS),
-    )
-    add(
-        "--models",
-        choices=MODELS,
-        nargs="*",
-        metavar="NAME",
-        help="time `stack` on the shapes of these models, or of all these if no name follows: "
-        + ", ".join(OTHER_MODELS),
+    add_names = partial(add, nargs="*", metavar="NAME")
+    stack_help = "time `stack` {}, or all of these if no name follows: {}".format
+    add_names("--formats", choices=FORMATS, help=stack_help("in some formats", ", ".join(FORMATS)))
+    add_names(
+        "--models", choices=MODELS, help=stack_help("on some models", ", ".join(OTHER_MODELS))
     )
     add(
         "--rows",

@@ -5,6 +5,7 @@ ones, set QUANT_OPT_SMOLLM to the folder that has one for each scheme; of the pr
 need hold only k_proj.
 """
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -90,3 +91,17 @@ def test_layers_run(checkpoint, device):
     inputs = [oracle.random_input((rows, 576), torch.bfloat16, device) for rows in (7, 130)]
     for x, y in zip(inputs, run_each(linear, inputs), strict=True):
         oracle.assert_product(y, x, oracle.to_float64(weight).T)
+
+
+@pytest.mark.parametrize("checkpoint", ["FP8_DYNAMIC", "W8A8"], indirect=True)
+def test_inputs_are_rounded_as_compressed_tensors_rounds_them(checkpoint):
+    quantization = pytest.importorskip("compressed_tensors.quantization")
+    config = json.loads((checkpoint / "config.json").read_text())["quantization_config"]
+    settings = config["config_groups"]["group_0"]["input_activations"]
+    inputs = quantization.QuantizationArgs.model_validate(settings)
+    x = oracle.random_input((1, 7, 576), torch.float32)
+    scale, zero_point = quantization.utils.compute_dynamic_scales_and_zp(x, inputs, None)
+    rounded = quantization.fake_quantize(x, scale, zero_point, inputs)
+
+    linear = load_linears(checkpoint)["model.layers.0.self_attn.k_proj"]
+    oracle.assert_product(linear(x), rounded, oracle.to_float64(linear.dequantize(x.dtype)).T)
