@@ -74,7 +74,8 @@ class FusedBlock(nn.Module):
             q, k, v = (linear(normed) for linear in linears)
         mixed = _attend(attention, q, k, v, **options)
         output = self._function("output", (attention.o_proj,))
-        x = output(mixed, x) if output else x + attention.o_proj(mixed)
+        # Under autocast, the residual is wider.
+        x = output(mixed, x) if output and mixed.dtype == x.dtype else x + attention.o_proj(mixed)
         mlp = self._function("mlp", _mlp_modules(block))
         return mlp(x) if mlp else x + block.mlp(block.post_attention_layernorm(x))
 

@@ -1,9 +1,11 @@
 """Loads a quantized checkpoint as a transformers model."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
@@ -62,6 +64,10 @@ def from_pretrained(
     if missing := sorted(report["missing_keys"]):
         others = f", as are {len(missing) - 1} more" if missing[1:] else ""
         raise CheckpointError(f"{missing[0]}: missing from the checkpoint{others}")
+    if dtype == "auto" and model.dtype == torch.float32:
+        logging.getLogger(__name__).warning(
+            "%s is in float32, which a GPU runs slowly: pass dtype=torch.bfloat16", checkpoint
+        )
     model.name_or_path = model.config.name_or_path = os.fspath(checkpoint)
     return model
 

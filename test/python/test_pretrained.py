@@ -84,6 +84,22 @@ def test_16_bit_types(tmp_path, device, dtype):
     assert_loads(tmp_path, model, dtype=dtype, device_map=device)
 
 
+def test_f32_comes_with_a_warning_unless_asked_for(tmp_path, caplog):
+    from_pretrained(tiny().save(tmp_path), dtype=torch.float32)
+    assert "float32" not in caplog.text
+    from_pretrained(tmp_path)
+    assert "is in float32, which a GPU runs slowly" in caplog.text
+
+
+def test_autocast(tmp_path):
+    model = tiny()
+    loaded = from_pretrained(model.save(tmp_path))
+    with torch.autocast("cpu", torch.float16):
+        logits = loaded(IDS).logits
+    assert logits.dtype == torch.float16
+    oracle.assert_close(logits, oracle.to_float64(model.dense(IDS).logits), chained=True)
+
+
 def test_a_model_moves_after_it_has_run(tmp_path, gpu):
     model = tiny()
     loaded = assert_loads(tmp_path, model, dtype=torch.float16)
@@ -133,6 +149,30 @@ def test_saving_over_the_files_that_were_loaded(tmp_path):
     loaded.save_pretrained(tmp_path)
     assert_same_bits(tmp_path, model.tensors)
     assert_same_logits(loaded, model.dense)
+
+
+def test_a_hadamard_rotation(tmp_path):
+    model = tiny(num_hidden_layers=1)
+    model.settings["rotation"] = "hadamard"
+    down = model.dense.get_submodule(f"{BLOCK}.mlp.down_proj")
+    down.weight.data = down.weight @ torch.from_numpy(oracle_ops.hadamard(np.eye(256))).float().T
+    assert_loads(tmp_path, model)
+
+
+def test_activations_are_quantized_if_the_checkpoint_says_so(tmp_path):
+    model = tiny(fmt="fp8-block", num_hidden_layers=1)
+    model.settings["activation_scheme"] = "dynamic"
+    assert_loads(tmp_path, model, quantize_activations=False)
+
+    def to_fp8(module, inputs):
+        groups = inputs[0].unflatten(-1, (-1, 128))
+        scales = groups.abs().amax(-1, keepdim=True) / 448
+        return ((groups / scales).to(torch.float8_e4m3fn).float() * scales).flatten(-2)
+
+    for module in model.dense.model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.register_forward_pre_hook(to_fp8)
+    assert_loads(tmp_path, model)
 
 
 def test_paroquant(tmp_path):
