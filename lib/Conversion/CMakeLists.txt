@@ -17,15 +17,20 @@ quant_opt_library(QuantOptConversion
   QuantExtToLinalg/Repack.cpp
   QuantExtToLinalg/Rotations.cpp
   QuantExtToLinalg/Rounding.cpp
+  QuantExtToQuantGPU/Epilogue.cpp
+  QuantExtToQuantGPU/Handover.cpp
   QuantExtToQuantGPU/MapTilesToBlocks.cpp
   QuantExtToQuantGPU/MatmulToQuantGPU.cpp
   QuantExtToQuantGPU/Neighbours.cpp
   QuantGPUToNVVM/BlockScaled.cpp
   QuantGPUToNVVM/Copies.cpp
+  QuantGPUToNVVM/Decoding.cpp
+  QuantGPUToNVVM/Flags.cpp
   QuantGPUToNVVM/Fragments.cpp
   QuantGPUToNVVM/Mailboxes.cpp
   QuantGPUToNVVM/Patterns.cpp
   QuantGPUToNVVM/QuantGPUToNVVM.cpp
   QuantGPUToNVVM/Rings.cpp
   QuantGPUToNVVM/Roles.cpp
+  QuantGPUToNVVM/Warpgroups.cpp
   LINK QuantOptQuantGPU QuantOptSupport QuantOptTarget)

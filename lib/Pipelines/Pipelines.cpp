@@ -72,6 +72,7 @@ static void buildTilePipeline(OpPassManager &pm, const GpuOptions &options) {
   addGenerics(pm);
   pm.addNestedPass<func::FuncOp>(ext::createFuseEpiloguesPass());
   pm.addPass(ext::createHoistInitializerPass());
+  pm.addPass(ext::createNarrowInputsPass({options.chip}));
 
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createDecomposePass({.keepFused = true}));
@@ -95,12 +96,16 @@ static void buildKernelPipeline(OpPassManager &pm, const GpuOptions &options) {
   pm.addPass(kernel::createUseTensorMemoryPass());
   pm.addPass(kernel::createOverlapMmaPass());
   pm.addPass(createLoopInvariantCodeMotionPass());
-  pm.addPass(kernel::createPlaceDependencyWaitPass({options.chip}));
+  pm.addPass(kernel::createPlaceDependencyWaitPass(
+      {options.chip, options.multiprocessors}));
   pm.addPass(kernel::createPlanSharedMemoryPass({options.chip}));
   if (options.trace)
     pm.addPass(kernel::createTracePass());
   pm.addPass(createCSEPass());
   pm.addPass(createConvertQuantGPUToNVVMPass({options.chip}));
+  pm.addPass(createLoopInvariantCodeMotionPass());
+  pm.addPass(createCSEPass());
+  pm.addPass(kernel::createCarryRemaindersPass());
   pm.addPass(createMergeLaunchesPass());
 }
 
@@ -118,6 +123,7 @@ void quant_opt::buildToNVVMPipeline(OpPassManager &pm,
                                     const GpuOptions &options) {
   buildTilePipeline(pm, options);
   buildBufferizePipeline(pm);
+  pm.addPass(ext::createJoinTwinsPass());
   buildKernelPipeline(pm.nest<func::FuncOp>(), options);
   pm.addPass(createOutlineKernelsPass({options.chip}));
   OpPassManager &host = pm.nest<func::FuncOp>();

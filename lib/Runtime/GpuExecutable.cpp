@@ -111,6 +111,7 @@ private:
     return stage == QuantOptRun ? run : prepare;
   }
 
+  uint32_t getSharedBytes(const Launch &launch, int64_t blocks) const;
   void loadKernel(const Kernel &kernel, const Launch &launch);
   void launchChecked(QuantOptStage stage, const QuantOptCall &call,
                      int64_t rows, Trace *trace) const override;
@@ -125,6 +126,9 @@ private:
 
   const cuda::Driver &driver = cuda::getDriver();
   Device device;
+  int64_t multiprocessors = device.getAttribute(cuda::kDeviceMultiprocessors);
+  int64_t sharedBytes =
+      device.getAttribute(cuda::kDeviceSharedBytesPerMultiprocessor);
   std::vector<LoadedKernel> kernels;
   LoadedPlan prepare;
   LoadedPlan run;
@@ -132,6 +136,21 @@ private:
   mutable std::vector<Resource> capturedRecords;
   mutable std::mutex mutex;
 };
+
+/// A kernel that starts early puts its blocks on whichever SMs are free first,
+/// as many as fit. Asking for shared memory that it does not need spreads them
+/// out.
+uint32_t GpuExecutable::getSharedBytes(const Launch &launch,
+                                       int64_t blocks) const {
+  constexpr int64_t kMostToSpread = 6, kReserved = 1024;
+  int64_t each =
+      std::max<int64_t>((blocks + multiprocessors - 1) / multiprocessors, 2);
+  if (!launch.overlaps || launch.cluster > 1 || each > kMostToSpread)
+    return launch.sharedBytes;
+  return std::max<int64_t>(launch.sharedBytes,
+                           sharedBytes / each / kReserved * kReserved -
+                               kReserved);
+}
 
 void GpuExecutable::loadKernel(const Kernel &kernel, const Launch &launch) {
   LoadedKernel &loaded = kernels[launch.kernel];
@@ -144,11 +163,11 @@ void GpuExecutable::loadKernel(const Kernel &kernel, const Launch &launch) {
     driver.funcSetAttribute(loaded.function, cuda::kFunctionSharedCarveout,
                             100);
   }
-  if (launch.sharedBytes > loaded.sharedBytes) {
-    loaded.sharedBytes = launch.sharedBytes;
+  if (uint32_t most = getSharedBytes(launch, 1); most > loaded.sharedBytes) {
+    loaded.sharedBytes = most;
     driver.funcSetAttribute(loaded.function,
                             cuda::kFunctionMaxDynamicSharedBytes,
-                            static_cast<int>(launch.sharedBytes));
+                            static_cast<int>(most));
   }
   if (launch.cluster > kMaxPortableCluster)
     driver.funcSetAttribute(loaded.function, cuda::kFunctionNonPortableCluster,
@@ -276,7 +295,7 @@ void GpuExecutable::launchChecked(QuantOptStage stage, const QuantOptCall &call,
       attributes[count++] = {cuda::kLaunchProgrammaticSerialization, {1}};
     cuda::LaunchConfig config{.grid = {static_cast<uint32_t>(blocks), 1, 1},
                               .block = {launch.threads, 1, 1},
-                              .sharedBytes = launch.sharedBytes,
+                              .sharedBytes = getSharedBytes(launch, blocks),
                               .stream = call.stream,
                               .attributes = attributes.data(),
                               .attributeCount = count};

@@ -189,8 +189,8 @@ LogicalResult PlanBuilder::addParameters(Value value, runtime::Launch &launch) {
     auto narrow = [](int64_t size) { return static_cast<uint32_t>(size); };
     launch.parameters.emplace_back(runtime::TensorMap{
         .buffer = buffer->second,
-        .element = tile.getElementType().isF16() ? runtime::ElementType::F16
-                                                 : runtime::ElementType::BF16,
+        .element = tile.getElementBytes() == 1 ? runtime::ElementType::I8
+                                               : runtime::ElementType::I16,
         .sizes = {constant(width),
                   combine(countElements(shape), Operator::CeilDiv,
                           constant(depth)),

@@ -24,14 +24,20 @@ static double countDecoding(const Problem &problem, ScheduleAttr schedule) {
   if (record.getBits() == 16)
     return 8;
   bool isInteger = record.getCode().isInteger();
-  bool isHalf = canMultiplyBare(problem.input);
-  double perRegister = 3.75;
+  if (problem.isNarrow())
+    return (record.getBits() == 8       ? 30
+            : problem.input.isInteger() ? 40
+                                        : 76) +
+           (problem.input.isInteger() + problem.hasInputScales + 1) * 4.0 *
+               schedule.getRowGroups();
+  bool isHalf = canMultiplyBare(mlir::cast<mlir::FloatType>(problem.input));
+  double perRegister = record.getBits() == 4 ? 2.25 + 0.5 * !isHalf : 3.75;
   if (isInteger && record.getBits() == 8)
     perRegister = isHalf ? 1.5 : 3.5;
   else if (isInteger)
     perRegister = isHalf ? 1.25 : 1.75;
 
-  double perGroup = record.getScaleBits() == 8 ? 6 : 0;
+  double perGroup = record.getScaleBits() == 8 && !isHalf ? 6 : 0;
   if (schedule.getScaling() == Scaling::Sum) {
     perRegister += isInteger || isHalf ? 0 : 1;
     double sums = schedule.getRows() == 1 ? 2 : 4 * schedule.getRowGroups();
@@ -56,7 +62,9 @@ static double getRecordCycles(const Problem &problem, ScheduleAttr schedule) {
   double decoding = countDecoding(problem, schedule) / 4;
   // Decoding hides behind the tensor cores only in part.
   if (schedule.getFamily() == Family::Tile)
-    return std::hypot(17 + 1.4 * decoding, 0.94 * rows);
+    return std::hypot(17 + 1.4 * decoding,
+                      0.47 * rows *
+                          static_cast<double>(problem.getInputBytes()));
   // A warp's records share the input's fragments, and their sum.
   double shared = 1.0 / schedule.getRecords();
   if (schedule.getScaling() == Scaling::Sum &&
@@ -73,7 +81,8 @@ static double getStepTime(const Problem &problem, ScheduleAttr schedule) {
       4 * warps *
       (schedule.getRecords() * getRecordCycles(problem, schedule) + 9.5) *
       (1 + 0.34 / (warps * warps));
-  int64_t bytes = schedule.getStepDepth() * schedule.getRows() * 2 +
+  int64_t bytes = schedule.getStepDepth() * schedule.getRows() *
+                      problem.getInputBytes() / schedule.getSharers() +
                   problem.record.getWords() * 4 * schedule.getWarpsK() *
                       schedule.getTileRecords();
   return std::max(cycles / kCyclesPerMicrosecond,
@@ -103,12 +112,21 @@ double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
   using llvm::divideCeilSigned;
   int64_t split = schedule.getSplit();
   int64_t tiles = divideCeilSigned(problem.rows, int64_t{schedule.getRows()}) *
-                  divideCeilSigned(problem.columns, schedule.getTileColumns());
+                  divideCeilSigned(problem.columns, schedule.getTileColumns() *
+                                                        schedule.getSharers()) *
+                  schedule.getSharers();
   // A cluster stays within one group of SMs, and groups come in even sizes.
   int64_t usable =
       countMultiprocessors(problem, target) * (split <= 2 ? 20 : 17) / 20;
   auto rounds = static_cast<double>(
       divideCeilSigned(tiles, std::max<int64_t>(usable / split, 1)));
+  double handover = 0;
+  if (schedule.getBalanced()) {
+    rounds = static_cast<double>(tiles) / static_cast<double>(usable);
+    handover = (1 + std::ceil(1 / rounds)) *
+               (0.5 + 4e-5 * static_cast<double>(schedule.getTileColumns() *
+                                                 schedule.getRows()));
+  }
   int64_t steps = schedule.getSteps(problem.depth);
 
   double computing =
@@ -143,5 +161,6 @@ double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
   // A kernel behind costs its launch, and the early start of the next.
   if (problem.backColumns && !schedule.getEpilogue())
     start += 2;
-  return start + loop + rounds * getFinishTime(schedule, target);
+  return start + loop + handover +
+         std::ceil(rounds) * getFinishTime(schedule, target);
 }

@@ -69,6 +69,52 @@ LaneWord quant_opt::getLaneWord(RecordAttr record, Int recordWord) {
           recordWord / (run * 32) * run + recordWord % run};
 }
 
+const Fp4Places &quant_opt::getFp4Places(bool forBf16) {
+  static constexpr Fp4Places kF16 = {
+      {{9, 10, 11, 15}, {1, 2, 3, 7}, {12, 13, 14, 8}, {4, 5, 6, 0}}};
+  static constexpr Fp4Places kBf16 = {
+      {{6, 7, 8, 15}, {3, 4, 5, 12}, {0, 1, 2, 9}, {10, 11, 13, 14}}};
+  return forBf16 ? kBf16 : kF16;
+}
+
+static bool isSpread(RecordAttr record) {
+  return isa<Float4E2M1FNType>(record.getCode());
+}
+
+/// `code`, as number `i` in the low half of a word.
+static Int placeCode(RecordAttr record, Int code, int64_t i) {
+  if (!isSpread(record))
+    return code << i * record.getBits();
+  Int placed = code & 0;
+  for (auto [bit, place] :
+       llvm::enumerate(getFp4Places(record.getForBf16())[i]))
+    placed = placed | moveBits(code, static_cast<int64_t>(bit), 1, place);
+  return placed;
+}
+
+Int quant_opt::extractCode(RecordAttr record, RegisterCodes codes, Int half) {
+  Int word = codes.word >> half.toI32() * 16;
+  if (!isSpread(record))
+    return word >> codes.shift & (1 << record.getBits()) - 1;
+  Int code = word & 0;
+  for (int64_t bit = 0; bit < 4; ++bit) {
+    int64_t places = 0;
+    for (auto [i, own] : llvm::enumerate(getFp4Places(record.getForBf16())))
+      places |= own[bit] << 4 * i;
+    Int place = ((word & 0) | places) >> codes.shift & 15;
+    code = code | (word >> place & 1) << bit;
+  }
+  return code;
+}
+
+Int quant_opt::getNarrowSource(Int place) {
+  return place / 16 * 16 + place % 2 * 8 + place % 16 / 2;
+}
+
+Int quant_opt::getNarrowPlace(Int k) {
+  return k / 16 * 16 + k % 8 * 2 + k % 16 / 8;
+}
+
 // Each half of a word holds as many whole codes as fit, of consecutive
 // registers. With 3 bits that leaves the top one, and the top bits of three
 // words hold one more register:
@@ -81,8 +127,8 @@ Int quant_opt::packWord(RecordAttr record, Int word,
   Int packed = (word & 0).toI32();
   for (int64_t half = 0; half < 2; ++half) {
     for (int64_t i = 0; i < whole; ++i)
-      packed = packed | getCode(word * whole + i, half)
-                            << (16 * half + i * bits);
+      packed = packed | placeCode(record, getCode(word * whole + i, half), i)
+                            << 16 * half;
     if (whole * bits == 16)
       continue;
     Int code = getCode(word / bits + whole * getLaneWords(record), half);

@@ -17,8 +17,9 @@ int64_t quant_opt::getMailboxSlots(ScheduleAttr schedule) {
   if (schedule.getParts() == 1)
     return 0;
   int64_t owned = llvm::divideCeil(
-      schedule.getTileRecords() * schedule.getRowGroups(), schedule.getSplit());
-  return owned * schedule.getParts() * 8 * getLanesPerQuad(schedule);
+      schedule.getRecords() * schedule.getRowGroups(), schedule.getSplit());
+  return owned * schedule.getWarpsN() * (schedule.getParts() - 1) * 8 *
+         getLanesPerQuad(schedule);
 }
 
 bool quant_opt::hasRoomForMailbox(ScheduleAttr schedule,
@@ -28,7 +29,9 @@ bool quant_opt::hasRoomForMailbox(ScheduleAttr schedule,
 }
 
 static unsigned getSumRegisters(ScheduleAttr schedule) {
-  return schedule.getRecords() * schedule.getRowGroups() * 4;
+  // The products of an 8-bit input take as much as one more record's sums.
+  return (schedule.getRecords() + schedule.isNarrow()) *
+         schedule.getRowGroups() * 4;
 }
 
 RegisterSplit quant_opt::splitRegisters(ScheduleAttr schedule,
@@ -41,12 +44,12 @@ RegisterSplit quant_opt::splitRegisters(ScheduleAttr schedule,
       getSumRegisters(schedule) + 72 <= even)
     return {even, even, false};
   // Registers move between whole warpgroups.
-  constexpr unsigned kProducers = 40;
-  unsigned spare = (even - kProducers) * kWarpgroupWarps / warps / 8 * 8;
+  unsigned kept = warps > 2 * kWarpgroupWarps ? 32 : 40;
+  unsigned spare = (even - kept) * kWarpgroupWarps / warps / 8 * 8;
   unsigned consumers = std::min(even + spare, 248U);
   if (consumers == even)
     return {even, even, false};
-  return {consumers, kProducers, true};
+  return {consumers, kept, true};
 }
 
 unsigned quant_opt::estimateRegisters(ScheduleAttr schedule,
@@ -64,7 +67,7 @@ unsigned quant_opt::estimateRegisters(ScheduleAttr schedule,
     loaded +=
         schedule.getFamily() == Family::Tile ? 8 : 4 * schedule.getRecords();
   if (schedule.getFamily() == Family::Tile)
-    return sums + loaded + 48;
+    return sums + loaded + (schedule.isNarrow() ? 22 : 48);
   if (schedule.getScaling() == Scaling::Sum)
     sums += 4 * schedule.getRowGroups() + 4;
   return sums + loaded + 4 * schedule.getRowGroups() + 16;
@@ -82,9 +85,14 @@ bool quant_opt::suits(ScheduleAttr schedule, const Problem &problem) {
       !(problem.backColumns && hasAllRows && schedule.getSplit() == 1 &&
         schedule.getTileColumns() % *problem.backColumns == 0))
     return false;
+  // Half of a tile is half of its panels, or half of its only one.
+  if (schedule.getMulticast() && problem.isNarrow() &&
+      schedule.getWarpsK() > 1 && schedule.getWarpsK() % 2 != 0)
+    return false;
   if (problem.isDiagonal)
     return RecordAttr::kDepth % schedule.getTileColumns() == 0 &&
-           schedule.getParts() == 1 && !schedule.getPrologue();
+           schedule.getParts() == 1 && !schedule.getPrologue() &&
+           !schedule.getMulticast();
   return !schedule.getPrologue() ||
          (problem.front && hasAllRows &&
           schedule.getRows() <= schedule.getWarps() * kWarpSize);
@@ -99,13 +107,21 @@ ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule,
     return getSlotBytes(bytes, swizzled) + 2 * kBarrierBytes;
   };
   int64_t inputBytes = getStageBytes(
-      schedule.getRows() * schedule.getStepDepth() * 2, schedule.getRows() > 1);
+      schedule.getRows() * schedule.getStepDepth() * problem.getInputBytes(),
+      schedule.getRows() > 1);
   int64_t weightBytes = getStageBytes(
       record.getWords() * 4 * schedule.getWarpsK() * schedule.getTileRecords(),
       false);
 
   int64_t room = target.getSharedBytesPerBlock(schedule.getOccupancy()) -
                  2 * kBarrierBytes;
+  // The scales have a ring of their own, with one stage more.
+  if (problem.hasInputScales) {
+    int64_t scaleBytes = getStageBytes(
+        int64_t{4} * schedule.getRows() * schedule.getWarpsK(), false);
+    inputBytes += scaleBytes;
+    room -= scaleBytes;
+  }
   if (schedule.getFamily() == Family::Panel)
     inputBytes = weightBytes;
   if (schedule.getPrologue())
@@ -147,5 +163,6 @@ ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule,
       schedule.getRecords(), schedule.getWarpsN(), schedule.getWarpsK(),
       schedule.getSplit(), schedule.getScaling(), schedule.getOccupancy(),
       schedule.getBlocks(), schedule.getBand(), weights, inputs,
-      schedule.getPrologue(), schedule.getEpilogue());
+      schedule.getPrologue(), schedule.getEpilogue(), schedule.getMulticast(),
+      schedule.getBalanced());
 }

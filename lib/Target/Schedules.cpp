@@ -14,9 +14,6 @@ static constexpr int64_t kRowLimits[] = {
     1, 8, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 768, 1024, 4096};
 static constexpr unsigned kTileRows[] = {32, 48, 64, 96, 128, 160, 192, 256};
 
-/// Up to here a layer is as short as the gaps around it. Blocks then take half
-/// an SM, so that the next kernel can fill its ring in the other half.
-static constexpr int64_t kMaxStreamRows = 16;
 static constexpr unsigned kMaxWarps = 16;
 /// Every block repeats a prologue, so it must be about as quick as a launch.
 /// One that takes whole rows through shared memory is, for a single row only.
@@ -99,7 +96,8 @@ SmallVector<SmallVector<ScheduleAttr>> Search::takeBest(size_t count) {
   auto getKind = [](ScheduleAttr schedule) {
     return std::tuple(schedule.getFamily(), schedule.getRows(),
                       schedule.getScaling(), schedule.getOccupancy(),
-                      schedule.getSplit());
+                      schedule.getSplit(), schedule.getMulticast(),
+                      schedule.getBalanced());
   };
   SmallVector<SmallVector<ScheduleAttr>> best;
   while (best.size() < count && !found.empty()) {
@@ -132,20 +130,31 @@ void Search::addAll(Family family, unsigned rows, Scaling scaling,
       for (unsigned warpsN = unit; warpsN <= kMaxWarps; warpsN += unit)
         for (unsigned warpsK = 1;
              warpsN * warpsK <= kMaxWarps && int64_t{warpsK} * split <= chunks;
-             ++warpsK)
-          for (int epilogue =
-                   family == Family::Stream && problems.front().backColumns;
-               epilogue >= 0; --epilogue)
+             ++warpsK) {
+          auto addKind = [&](bool epilogue, bool multicast, bool balanced) {
             add([&](const Problem &problem) {
+              unsigned size = multicast ? 2 : split;
               unsigned blocks =
                   split <= 2
-                      ? countMultiprocessors(problem, target) / split * split
+                      ? countMultiprocessors(problem, target) / size * size
                       : 0;
               return ScheduleAttr::get(
                   problem.record.getContext(), family, rows, records, warpsN,
                   warpsK, split, scaling, occupancy, blocks, band, 0, 0,
-                  prologue && problem.front, epilogue != 0);
+                  prologue && problem.front, epilogue, multicast, balanced);
             });
+          };
+          if (family == Family::Stream && problems.front().backColumns)
+            addKind(true, false, false);
+          addKind(false, false, false);
+          if (family != Family::Tile || split > 1 || occupancy > 1 ||
+              problems.front().isDiagonal)
+            continue;
+          addKind(false, true, false);
+          for (bool multicast : {false, true})
+            if (warpsK == 1)
+              addKind(false, multicast, true);
+        }
   }
 }
 
@@ -153,10 +162,13 @@ void Search::addAll(Family family, unsigned rows, Scaling scaling,
 static Search explore(ArrayRef<Problem> problems, const TargetInfo &target) {
   Search search(problems, target);
   int64_t count = problems.front().rows;
-  if (count > kMaxStreamRows) {
+  if (bool isNarrow = problems.front().isNarrow();
+      isNarrow || count > kMaxStreamRows) {
     for (unsigned rows : kTileRows) {
       search.addAll(target.hasWarpgroupMma ? Family::Tile : Family::Stream,
-                    rows, Scaling::Fragment, /*occupancy=*/1);
+                    rows, isNarrow ? Scaling::Sum : Scaling::Fragment,
+                    /*occupancy=*/1);
+
       if (rows >= count)
         break;
     }
@@ -169,6 +181,9 @@ static Search explore(ArrayRef<Problem> problems, const TargetInfo &target) {
            (problem.front->instructions * rows <= kMaxPrologueInstructions &&
             (rows == 1 || problem.front->scratchBytes < problem.depth));
   });
+  if (!isLight || !problems.front().front)
+    if (target.hasWarpgroupMma && rows == kMaxStreamRows)
+      search.addAll(Family::Tile, rows, Scaling::Fragment, /*occupancy=*/2);
   for (bool prologue : {isLight, false}) {
     for (unsigned occupancy = target.hasDependentLaunch ? 2 : 1; occupancy > 0;
          --occupancy)
@@ -210,9 +225,10 @@ SmallVector<RowRange> quant_opt::chooseSchedules(ArrayRef<Problem> launch,
   SmallVector<Problem> problems(launch);
   Problem &first = problems.front();
   if (!first.input) {
-    auto panels = ScheduleAttr::get(
-        first.record.getContext(), Family::Panel, RecordAttr::kPanelLines, 2, 4,
-        1, 1, Scaling::Fragment, 1, 0, /*band=*/4, 0, 0, false, false);
+    auto panels = ScheduleAttr::get(first.record.getContext(), Family::Panel,
+                                    RecordAttr::kPanelLines, 2, 4, 1, 1,
+                                    Scaling::Fragment, 1, 0, /*band=*/4, 0, 0,
+                                    false, false, false, false);
     return {{kNoLimit, {fillStages(panels, first, target)}}};
   }
   shareOut(problems, target);
@@ -221,6 +237,9 @@ SmallVector<RowRange> quant_opt::chooseSchedules(ArrayRef<Problem> launch,
 
   SmallVector<RowRange> ranges;
   for (int64_t limit : llvm::reverse(kRowLimits)) {
+    if (limit < first.rowBounds.first ||
+        limit > std::max(first.rowBounds.second, kMaxStreamRows))
+      continue;
     for (Problem &problem : problems)
       problem.rows = limit;
     SmallVector<ScheduleAttr> schedules = choose(problems, target);

@@ -29,7 +29,7 @@ static constexpr TargetInfo modern(TargetInfo target, StringLiteral ptx,
                                    bool TargetInfo::*mma) {
   target.ptx = ptx;
   target.hasBulkCopies = target.hasClusters = target.hasDependentLaunch = true;
-  target.*mma = true;
+  target.hasFp8Conversion = target.*mma = true;
   return target;
 }
 

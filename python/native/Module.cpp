@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <numeric>
 
 namespace quant_opt::python {
 namespace {
@@ -36,7 +37,19 @@ struct Destinations {
   /// An argument in which the function is elementwise, so that a result may
   /// take its very place.
   std::optional<size_t> inPlace;
+  /// The axes that allocated matrices get in place of their rows.
+  std::optional<std::span<const int64_t>> leading;
 };
+
+/// A lone result as it is, and several as a tuple.
+nb::object toPython(const std::vector<Tensor> &results) {
+  if (results.size() == 1)
+    return results[0].owner;
+  nb::list list;
+  for (const Tensor &result : results)
+    list.append(result.owner);
+  return nb::tuple(list);
+}
 
 void appendText(const char *text, void *to) {
   static_cast<std::string *>(to)->append(text);
@@ -153,23 +166,50 @@ public:
   nb::object call(const nb::args &tensors, nb::handle out,
                   std::optional<size_t> inPlace) const {
     checkCount("argument", freePositions.size(), tensors.size());
-    Destinations to{listOut(out), inPlace};
-    std::vector<Tensor> arguments = read(freePositions, tensors);
-    std::vector<Tensor> results =
-        prepared ? launch(QuantOptRun, arguments, *prepared, to)
-                 : launch(QuantOptRun, arguments,
-                          launch(QuantOptPrepare, arguments, {}), to);
+    Destinations to{listOut(out), inPlace, {}};
+    std::vector<Tensor> results = run(read(freePositions, tensors), to);
     for (size_t i = 0; i < to.tensors.size(); ++i)
       if (!results[i].owner.is(to.tensors[i]))
         torch.copy(results[i].owner, to.tensors[i]);
-    if (!out.is_none())
-      return nb::borrow(out);
-    if (results.size() == 1)
-      return results[0].owner;
-    nb::list list;
-    for (const Tensor &result : results)
-      list.append(result.owner);
-    return nb::tuple(list);
+    return out.is_none() ? toPython(results) : nb::borrow(out);
+  }
+
+  /// Calls a function of matrices with all but the last axis of each tensor as
+  /// rows. To reshape in PyTorch would take as long as the launch.
+  nb::object mapRows(const nb::args &tensors) const {
+    checkCount("argument", freePositions.size(), tensors.size());
+    std::vector<Tensor> arguments = read(freePositions, tensors);
+    std::vector<int64_t> leading;
+    for (uint32_t i : freePositions) {
+      std::vector<int64_t> &shape = arguments[i].shape;
+      if (shape.empty())
+        throw nb::value_error("expected at least one axis, got a scalar");
+      std::span axes(shape.begin(), shape.end() - 1);
+      // The runtime compares the rows of matrices, in its own words.
+      bool areMatrices = axes.size() == 1 && leading.size() == 1;
+      if (i == freePositions.front())
+        leading.assign(axes.begin(), axes.end());
+      else if (!areMatrices && !std::ranges::equal(axes, leading))
+        throw nb::value_error(
+            nb::str("argument {}: expected leading axes {}, got shape {}")
+                .format(i, leading, shape)
+                .c_str());
+      shape = {
+          std::reduce(axes.begin(), axes.end(), int64_t{1}, std::multiplies()),
+          shape.back()};
+    }
+    return toPython(run(arguments, {{}, {}, leading}));
+  }
+
+  /// This function with `tensors` as its last arguments, which are checked only
+  /// now. It sees later changes to those that are contiguous and aligned.
+  DeviceFunction hold(const nb::args &tensors) const {
+    DeviceFunction held = *this;
+    size_t count = std::min(tensors.size(), freePositions.size());
+    checkCount("argument", count, tensors.size());
+    held.freePositions.resize(freePositions.size() - count);
+    held.kept = read(std::span(freePositions).last(count), tensors);
+    return held;
   }
 
   DeviceFunction bind(const nb::args &tensors) const {
@@ -193,7 +233,7 @@ public:
 
     for (uint32_t i : weightPositions)
       if (!bound.prepared || reads(QuantOptRun, i))
-        bound.kept[i] = weights[i].owner.attr("detach")();
+        bound.kept[i] = read(weights[i].owner.attr("detach")(), i);
     return bound;
   }
 
@@ -202,20 +242,25 @@ private:
     return quantOptReadsArgument(code->get(), stage, index);
   }
 
+  Tensor read(nb::handle tensor, size_t index) const {
+    return torch.read(tensor, index,
+                      quantOptGetArgumentType(code->get(), index).element);
+  }
+
   /// All of the source's arguments: `tensors` at `positions`, and those kept.
-  std::vector<Tensor> read(const std::vector<uint32_t> &positions,
+  std::vector<Tensor> read(std::span<const uint32_t> positions,
                            const nb::args &tensors) const {
-    std::vector<Tensor> arguments(kept.size());
-    size_t next = 0;
-    for (size_t i = 0; i < kept.size(); ++i) {
-      nb::handle tensor = kept[i];
-      if (next < positions.size() && positions[next] == i)
-        tensor = tensors[next++];
-      if (tensor.is_valid())
-        arguments[i] = torch.read(
-            tensor, i, quantOptGetArgumentType(code->get(), i).element);
-    }
+    std::vector<Tensor> arguments = kept;
+    for (size_t i = 0; i < positions.size(); ++i)
+      arguments[positions[i]] = read(tensors[i], positions[i]);
     return arguments;
+  }
+
+  std::vector<Tensor> run(const std::vector<Tensor> &arguments,
+                          const Destinations &to) const {
+    return prepared ? launch(QuantOptRun, arguments, *prepared, to)
+                    : launch(QuantOptRun, arguments,
+                             launch(QuantOptPrepare, arguments, {}), to);
   }
 
   std::vector<nb::handle> listOut(nb::handle out) const {
@@ -258,7 +303,8 @@ private:
           outputs[i] = std::move(given);
       }
       if (!outputs[i].owner.is_valid())
-        outputs[i] = torch.allocate(type, rows);
+        outputs[i] = torch.allocate(type, rows,
+                                    type.rank == 2 ? to.leading : std::nullopt);
     }
     return outputs;
   }
@@ -302,8 +348,9 @@ private:
   /// The arguments that `bind` takes, and those that a call takes.
   std::vector<uint32_t> weightPositions;
   std::vector<uint32_t> freePositions;
-  /// By position, the bound weights that a call reads as they are.
-  std::vector<nb::object> kept;
+  /// By position, what is held, and the bound weights that a call reads as they
+  /// are.
+  std::vector<Tensor> kept;
   std::optional<std::vector<Tensor>> prepared;
   bool weightsComplete = false;
 };
@@ -338,5 +385,7 @@ NB_MODULE(_native, module) {
            nb::arg("program"), nb::arg("device"), nb::arg("target").none())
       .def("__call__", &DeviceFunction::call, nb::arg("tensors"),
            nb::arg("out") = nb::none(), nb::arg("in_place") = nb::none())
+      .def("map_rows", &DeviceFunction::mapRows)
+      .def("hold", &DeviceFunction::hold)
       .def("bind", &DeviceFunction::bind);
 }

@@ -101,16 +101,21 @@ static Tensor withRows(QuantOptType type, int64_t rows) {
   return result;
 }
 
-Tensor Torch::allocate(QuantOptType type, int64_t rows) const {
+Tensor Torch::allocate(QuantOptType type, int64_t rows,
+                       std::optional<std::span<const int64_t>> leading) const {
   Tensor result = withRows(type, rows);
-  ptrdiff_t rank = std::ssize(result.shape);
+  ptrdiff_t rank =
+      leading ? std::ssize(*leading) + 1 : std::ssize(result.shape);
   nb::object sizes = own(PyTuple_New(rank)), strides = own(PyTuple_New(rank));
   // Unsigned, since PyTorch is the one to refuse a size that overflows.
   uint64_t stride = 1;
   for (ptrdiff_t i = rank - 1; i >= 0; --i) {
-    PyTuple_SET_ITEM(sizes.ptr(), i, nb::int_(result.shape[i]).release().ptr());
+    int64_t size = i == rank - 1 ? result.shape.back()
+                   : leading     ? (*leading)[i]
+                                 : result.shape[i];
+    PyTuple_SET_ITEM(sizes.ptr(), i, nb::int_(size).release().ptr());
     PyTuple_SET_ITEM(strides.ptr(), i, nb::int_(stride).release().ptr());
-    stride *= std::max<int64_t>(result.shape[i], 1);
+    stride *= std::max<int64_t>(size, 1);
   }
 
   std::array arguments = {sizes.ptr(), strides.ptr(),

@@ -8,6 +8,8 @@
 #include <nanobind/nanobind.h>
 
 #include <array>
+#include <optional>
+#include <span>
 #include <vector>
 
 namespace quant_opt::python {
@@ -38,7 +40,9 @@ public:
   Tensor read(nb::handle tensor, size_t index,
               QuantOptElementType element) const;
 
-  Tensor allocate(QuantOptType type, int64_t rows) const;
+  /// With `leading`, PyTorch sees those axes in place of a matrix's rows.
+  Tensor allocate(QuantOptType type, int64_t rows,
+                  std::optional<std::span<const int64_t>> leading = {}) const;
 
   /// The caller's tensor for result `index`, or an empty one if it is strided
   /// or misaligned. Throws unless it has the device, type and shape of that

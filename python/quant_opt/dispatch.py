@@ -15,8 +15,6 @@ from .library import constant
 Emitter = Callable[..., Sequence[Value]]
 """Takes an empty `Function` and some settings, fills it in, and returns its results."""
 
-_ALIGNMENT = 16
-
 
 def build(emit: Emitter, *settings: object) -> tuple[CompiledFunction, Function]:
     """Raises `ValueError` if the verifier refuses the types or sizes in `settings`."""
@@ -71,25 +69,17 @@ def _call_operator(
 
 def bind_held(
     function: CompiledFunction, held: dict[int, torch.Tensor], device: torch.device
-) -> Callable[..., Any]:
+) -> DeviceFunction:
     """A function of the arguments that are not `held`, which must be the first.
 
     It reads a bias or a norm's weight where that lies, if it is on the device already.
     """
     weights = [held[position].to(device) for position in function.weight_arguments]
     others = [
-        _dense(tensor.detach().to(device))
+        tensor.detach().to(device)
         for position, tensor in held.items()
         if position not in function.weight_arguments
     ]
-    bound = function.bind(*weights)
-    if not others:
-        return bound
-    return lambda *inputs, out=None: bound(*inputs, *others, out=out)
-
-
-def _dense(tensor: torch.Tensor) -> torch.Tensor:
-    """Each call would copy a tensor that is strided or, like a view of a file, misaligned."""
-    if tensor.is_contiguous() and tensor.data_ptr() % _ALIGNMENT == 0:
-        return tensor
-    return tensor.clone(memory_format=torch.contiguous_format)
+    # A tensor names the device in full, as "cuda" alone does not.
+    loaded = function.load(torch.empty(0, device=device).device)
+    return (loaded.bind(*weights) if weights else loaded).hold(*others)

@@ -10,6 +10,7 @@ from torch import Tensor, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 
 from . import library
+from ._native import DeviceFunction
 from .builder import Function, Type, Value
 from .compiler import compile
 from .dispatch import bind_held
@@ -43,7 +44,7 @@ class Layer(torch.nn.Module, ABC):
         """
         return self._build(dtype, rows)[1]
 
-    def specialize(self, dtype: torch.dtype, rows: int | None = None) -> Callable[..., Any]:
+    def specialize(self, dtype: torch.dtype, rows: int | None = None) -> DeviceFunction:
         """`ir` compiled and bound, a function of matrices with its own copy of the weights.
 
         With fixed `rows`, only the kernels for that many are compiled.
@@ -56,7 +57,7 @@ class Layer(torch.nn.Module, ABC):
         if dtype not in self._bound:
             for part in self._parts():
                 part._users.add(self)
-            self._bound.setdefault(dtype, self._bind(dtype))
+            self._bound.setdefault(dtype, self._bind(dtype).map_rows)
         return self._bound[dtype]
 
     def input_gradient(self, gradient: Tensor) -> Tensor:
@@ -108,7 +109,7 @@ class Layer(torch.nn.Module, ABC):
         x = f.argument("x", Type((rows, self.in_features), check_input(dtype)))
         return f, f.text(*self._emit(f, x))
 
-    def _bind(self, dtype: torch.dtype) -> Callable[..., Any]:
+    def _bind(self, dtype: torch.dtype) -> DeviceFunction:
         return self.specialize(dtype)
 
     def _run(self, *inputs: Tensor) -> Any:
@@ -116,7 +117,7 @@ class Layer(torch.nn.Module, ABC):
         x = inputs[0]
         is_watched = is_dynamo_compiling() or (is_grad_enabled() and self._needs_gradient(inputs))
         if not is_watched and (function := self._ready.get(x.dtype)):
-            return function(*inputs) if x.ndim == 2 else _map_rows(function, inputs)
+            return function(*inputs)
         self._check(x)
         is_cast = x.dtype == torch.float32 and torch.is_autocast_enabled(x.device.type)
         if (
@@ -143,7 +144,7 @@ class Layer(torch.nn.Module, ABC):
         if is_dynamo_compiling():
             library.bind_while_tracing(self.key, x.dtype)
         elif not (x.requires_grad and is_grad_enabled()):
-            return _map_rows(self.bound(x.dtype), inputs)
+            return self.bound(x.dtype)(*inputs)
         return _map_rows(self._call_operator, inputs)
 
     def _call_operator(self, *inputs: Tensor) -> Any:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from . import ir, ops
+from ._native import DeviceFunction
 from .activations import Activations
 from .builder import Function, Value
 from .layer import Layer
@@ -198,7 +199,7 @@ class Linear(Layer, nn.Linear):
     def _has_live_adapter(self) -> bool:
         return self.lora is not None and self.lora.is_live
 
-    def _bind(self, dtype: torch.dtype) -> Callable[..., Any]:
+    def _bind(self, dtype: torch.dtype) -> DeviceFunction:
         return (self.with_parts(lora=None) if self._has_live_adapter() else self).specialize(dtype)
 
     def _compose(self, *inputs: Tensor) -> Any:

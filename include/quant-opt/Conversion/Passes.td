@@ -14,7 +14,7 @@ def DecomposePass : Pass<"quant-decompose", "::mlir::func::FuncOp"> {
   let options = [
     Option<"keepFused", "keep-fused", "bool", "false", "Leave the fused ops as they are">,
     Option<"keepWeights", "keep-weights", "bool", "false",
-           "Leave `matmul`, and the ops that repack, as they are">];
+           "Leave `matmul`, what widens its 8-bit input, and the ops that repack">];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::linalg::LinalgDialect",
                            "::mlir::math::MathDialect",

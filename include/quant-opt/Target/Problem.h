@@ -21,8 +21,12 @@ struct Problem {
   int64_t columns;
   ext::RecordAttr record;
   /// Null for panels.
-  mlir::FloatType input;
+  mlir::Type input;
+  bool hasInputScales = false;
   bool isDiagonal = false;
+  /// The fewest and the most that dynamic rows can be.
+  std::pair<int64_t, int64_t> rowBounds = {0,
+                                           std::numeric_limits<int64_t>::max()};
   /// Present if the op in front can become the prologue.
   std::optional<Front> front = std::nullopt;
   /// If the op behind can join the epilogue: the columns that it needs
@@ -33,6 +37,8 @@ struct Problem {
   /// Schedules that have turned out to be short of registers.
   llvm::SmallVector<ext::ScheduleAttr, 0> avoided = {};
 
+  bool isNarrow() const { return input && input.getIntOrFloatBitWidth() == 8; }
+  int64_t getInputBytes() const { return isNarrow() ? 1 : 2; }
   int64_t getWeightBytes() const {
     return 4 *
            mlir::ShapedType::getNumElements(record.getShape(depth, columns));

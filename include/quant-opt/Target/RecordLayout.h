@@ -41,12 +41,22 @@ struct LaneWord {
 Int getRecordWord(ext::RecordAttr record, LaneWord index);
 LaneWord getLaneWord(ext::RecordAttr record, Int recordWord);
 
+/// Where the four FP4 codes in a half of a word have each of their bits. The
+/// first code lies as its 16-bit float wants it, and the others get there by
+/// few shifts:
+///
+///   f16:   A c c c a a a C B d d d b b b D      (signs are capitals)
+///   bf16:  A D d B d d C a a a b b b c c c
+using Fp4Places = std::array<std::array<int, 4>, 4>;
+const Fp4Places &getFp4Places(bool forBf16);
+
 /// Builds a lane's `word`. `getCode` gives the i32 code in a half of one of its
 /// registers.
 Int packWord(ext::RecordAttr record, Int word,
              llvm::function_ref<Int(Int number, int64_t half)> getCode);
 
-/// A word that has a register's codes at bit `shift` of each half.
+/// A word that has a register's codes at bit `shift` of each half. FP4 codes
+/// are number `shift / 4` there.
 struct RegisterCodes {
   Int word;
   Int shift;
@@ -54,6 +64,15 @@ struct RegisterCodes {
 /// The inverse of `packWord`. `getWord` gives one of the lane's words.
 RegisterCodes findRegister(ext::RecordAttr record, Int number,
                            llvm::function_ref<Int(Int word)> getWord);
+
+/// The code in one `half` of such a word.
+Int extractCode(ext::RecordAttr record, RegisterCodes codes, Int half);
+
+/// An 8-bit fragment gives each lane four neighbours along K, where records
+/// have two pairs. This is the `k` whose input must therefore stand at `place`,
+/// and the reverse.
+Int getNarrowSource(Int place);
+Int getNarrowPlace(Int k);
 
 /// Scales and zero points are numbered alike, each in their own section:
 ///

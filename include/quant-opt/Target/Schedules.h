@@ -7,6 +7,10 @@
 
 namespace quant_opt {
 
+/// Up to here a layer is as short as the gaps around it. Blocks then take half
+/// an SM, so that the next kernel can fill its ring in the other half.
+inline constexpr int64_t kMaxStreamRows = 16;
+
 /// A schedule for each matmul, for the row counts above the previous range's
 /// and up to `maxRows`. The last range has no limit.
 struct RowRange {
@@ -17,6 +21,10 @@ struct RowRange {
     return llvm::any_of(schedules, [](ext::ScheduleAttr schedule) {
       return schedule.getPrologue();
     });
+  }
+  /// Whether the ops in front take a form that suits this range alone.
+  bool shapesFronts() const {
+    return hasPrologue() || schedules.front().getOccupancy() > 1;
   }
 };
 

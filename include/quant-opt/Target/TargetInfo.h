@@ -21,6 +21,8 @@ struct TargetInfo {
   /// A kernel can start before its predecessor in the stream has ended.
   bool hasDependentLaunch;
   bool hasWarpgroupMma;
+  /// One instruction turns two FP8 into f16.
+  bool hasFp8Conversion = false;
   /// Either multiplies FP4 with block scales: in warps, or in tensor memory.
   bool hasScaledMma = false;
   bool hasTensorMemory = false;

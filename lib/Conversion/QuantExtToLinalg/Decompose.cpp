@@ -23,6 +23,15 @@ static SmallVector<Value> decompose(ImplicitLocOpBuilder &b,
       op.getYielded(), [&](Value value) { return mapping.lookup(value); });
 }
 
+/// Whether `op` is part of how a matmul gets its operands.
+static bool servesMatmul(Operation *op) {
+  auto input = dyn_cast<DequantizeOp>(op);
+  return isa<MatmulOp, PairRecordsOp, RepackOp, RepackPanelsOp, SortGroupsOp>(
+             op) ||
+         (input && input.getFormat().getBits() == 8 &&
+          llvm::all_of(op->getUsers(), llvm::IsaPred<FusedMatmulOp>));
+}
+
 namespace {
 
 struct Decompose : quant_opt::impl::DecomposePassBase<Decompose> {
@@ -31,9 +40,7 @@ struct Decompose : quant_opt::impl::DecomposePassBase<Decompose> {
   void runOnOperation() override {
     getOperation().walk([&](Operation *op) {
       if ((keepFused && isa<FusedMatmulOp, FusedGenericOp>(op)) ||
-          (keepWeights &&
-           isa<MatmulOp, PairRecordsOp, RepackOp, RepackPanelsOp, SortGroupsOp>(
-               op)))
+          (keepWeights && servesMatmul(op)))
         return;
       TypeSwitch<Operation *>(op)
           .Case<DequantizeOp, FusedGenericOp, FusedMatmulOp, GateOp,

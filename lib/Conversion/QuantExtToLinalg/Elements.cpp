@@ -158,9 +158,7 @@ RecordElement quant_opt::readRecords(ImplicitLocOpBuilder &b, Value records,
   RegisterCodes codes = findRegister(record, place.number, [&](Int word) {
     return getWord(getRecordWord(record, {place.lane, word}));
   });
-  Int code = getField(codes.word, codes.shift + place.half.toI32() * 16,
-                      record.getBits());
-
+  Int code = extractCode(record, codes, place.half);
   auto readSection = [&](int64_t firstWord, int64_t bits) {
     Int start = getScaleNumber(record, index) * bits;
     return getField(getWord(start / 32 + firstWord), start % 32, bits);

@@ -4,6 +4,7 @@
 #include "Elements.h"
 #include "quant-opt/Support/Generics.h"
 #include "quant-opt/Support/Real.h"
+#include "quant-opt/Target/RecordLayout.h"
 
 using namespace mlir;
 using namespace quant_opt;
@@ -95,6 +96,21 @@ static Value getSums(ImplicitLocOpBuilder &b, FusedMatmulOp op,
     input =
         tabulate(b, getMatrix(sizes[0], depth), [&](auto &b, ArrayRef<Int> at) {
           return readPanels(b, op.getInput(), op.getRecord(), {at[0], at[1]});
+        });
+  if (op.isNarrow())
+    input = tabulate(
+        b, getMatrix(sizes[0], depth), [&](auto &b, ArrayRef<Int> at) -> Value {
+          Value code =
+              getElement(b, op.getInput(), {at[0], getNarrowPlace(at[1])});
+          Real value(b, code.getType().isInteger()
+                            ? arith::SIToFPOp::create(b, b.getF32Type(), code)
+                            : decodeBits(b, getBits(b, code), code.getType()));
+          if (!op.getInputScales())
+            return value;
+          return value * getElement(b, op.getInputScales(),
+                                    {at[0], at[1] / (op.hasGroupScales()
+                                                         ? RecordAttr::kDepth
+                                                         : op.getDepth())});
         });
   return multiply(b, input, weight, /*transposed=*/false, op.getInit());
 }

@@ -94,7 +94,9 @@ static Value describe(Emitter &b, Value panel, int64_t offset,
                       int64_t strideAlongK) {
   int64_t layout = int64_t{1} << 46 | 8 * kPieceLineBytes / 16 << 32 |
                    strideAlongK / 16 << 16;
-  return getMatrixAddress(b, advance(b, panel, Int::i32(b, offset))) | layout;
+  return getMatrixAddress(b, advance(b, panel, Int::i32(b, offset)))
+             .to(b.getI64Type()) |
+         layout;
 }
 
 ///   | 30..29: A's first scale | 28..24: M / 16 | 23: E8M0 | 22..17: N / 8 |

@@ -11,14 +11,6 @@ using namespace quant_opt::kernel;
 /// What one lane copies at a time, where there is no copy engine.
 static constexpr int64_t kPieceBytes = 16;
 
-static Value getSourceAddress(Emitter &b, RingPutOp op) {
-  Int address(
-      b, memref::ExtractAlignedPointerAsIndexOp::create(b, op.getSource()));
-  return LLVM::IntToPtrOp::create(
-      b, getPointerType(b.getContext(), NVVM::NVVMMemorySpace::Global),
-      Value(address.to(b.getI64Type())));
-}
-
 namespace {
 /// A tile of records is one contiguous run for each chunk of K, of as many
 /// records as the source has left.
@@ -37,7 +29,7 @@ static Runs getRuns(Emitter &b, RingPutOp op, Value data) {
       Int(b, b.createOrFold<memref::DimOp>(op.getSource(), 1)).toI32();
   Runs runs = {{}, (records - firstRecord).min(tile[1]) * recordBytes};
   Type i64 = b.getI64Type();
-  Value base = getSourceAddress(b, op);
+  Value base = getGlobal(b, op.getSource());
   for (int64_t i = 0; i < tile[0]; ++i) {
     Int chunk = (firstChunk + i).min(source[0] - 1);
     Int record = chunk.to(i64) * records.to(i64) + firstRecord.to(i64);
@@ -68,12 +60,11 @@ static void copyRecordsInBulk(Emitter &b, RingPutOp op, Value data,
 
 /// Describes the source in front of the launch, and has the descriptor fetched
 /// as the role starts, which is before it waits for anything.
-static Value getTensorMap(Emitter &b, RingPutOp op) {
+static Value getTensorMap(Emitter &b, RingPutOp op, TileType box) {
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(op->getParentOfType<gpu::LaunchOp>());
-  Value map =
-      TensorMapOp::create(b, b.getType<LLVM::LLVMPointerType>(), op.getSource(),
-                          op.getRing().getType().getTile());
+  Value map = TensorMapOp::create(b, b.getType<LLVM::LLVMPointerType>(),
+                                  op.getSource(), box);
   Region *role = op->getParentRegion();
   while (isa<scf::ForOp>(role->getParentOp()))
     role = role->getParentRegion();
@@ -86,13 +77,30 @@ static Value getTensorMap(Emitter &b, RingPutOp op) {
 static void copyMatrixInBulk(Emitter &b, RingPutOp op, Value data,
                              Value barrier) {
   TileType tile = op.getRing().getType().getTile();
-  Value map = getTensorMap(b, op);
   expectBytes(b, barrier, Int::i32(b, tile.getBytes()));
-  SmallVector<Value> at = {Int::i32(b, 0), op.getOffsets()[0],
-                           Int(b, op.getOffsets()[1]) / tile.getPanelWidth()};
+  SmallVector<int64_t> box(tile.getShape());
+  SmallVector<Int, 2> first = {{b, op.getOffsets()[0]},
+                               {b, op.getOffsets()[1]}};
+  Value receivers;
+  if (op.getRing().getDefiningOp<RingCreateOp>().getMulticast()) {
+    // Each block's half is contiguous in the tile.
+    int axis = box[1] / tile.getPanelWidth() % 2 == 0 ? 1 : 0;
+    Int rank = getBlock(b) % 2;
+    box[axis] /= 2;
+    first[axis] = first[axis] + rank * box[axis];
+    data = LLVM::AddrSpaceCastOp::create(
+        b, getPointerType(b.getContext(), NVVM::NVVMMemorySpace::SharedCluster),
+        advance(b, data, rank * (tile.getBytes() / 2)));
+    receivers = Int::constant(b, b.getI16Type(), 0b11);
+  }
+  Value map = getTensorMap(
+      b, op,
+      b.getType<TileType>(box, tile.getElementType(), tile.getSwizzled()));
+  SmallVector<Value> at = {Int::i32(b, 0), first[0],
+                           first[1] / tile.getPanelWidth()};
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-      b, data, map, at, barrier, ValueRange(), /*multicastMask=*/nullptr,
-      getCacheHint(b, op), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true,
+      b, data, map, at, barrier, ValueRange(), receivers, getCacheHint(b, op),
+      NVVM::TMALoadMode::TILE, /*isCTAOnly=*/!receivers,
       /*group=*/nullptr, /*predicate=*/nullptr);
 }
 
@@ -128,7 +136,7 @@ static void copyMatrixByLanes(Emitter &b, RingPutOp op, Value data) {
   Int firstRow(b, op.getOffsets()[0]), firstK(b, op.getOffsets()[1]);
   Int allRows = Int(b, memref::DimOp::create(b, op.getSource(), 0)).toI32();
   Type i64 = b.getI64Type();
-  Value base = getSourceAddress(b, op);
+  Value base = getGlobal(b, op.getSource());
   forEachPiece(b, Int::i32(b, rows * TileType::kLineBytes), [&](Int offset) {
     Int row = offset / TileType::kLineBytes;
     Int piece = offset % TileType::kLineBytes / kPieceBytes;
@@ -146,12 +154,35 @@ static void copyMatrixByLanes(Emitter &b, RingPutOp op, Value data) {
   });
 }
 
+static void copyScales(Emitter &b, RingPutOp op, Value data) {
+  ArrayRef<int64_t> shape = op.getRing().getType().getTile().getShape();
+  int64_t chunks = op.getSource().getType().getDimSize(1);
+  Int allRows = Int(b, memref::DimOp::create(b, op.getSource(), 0)).toI32();
+  Value base = getGlobal(b, op.getSource());
+  Type i64 = b.getI64Type();
+  for (int64_t first = 0; first < shape[1]; first += kWarpSize)
+    for (int64_t i = 0; i < shape[0]; ++i) {
+      Int row = getLane(b) + first;
+      Int from = (row + op.getOffsets()[0]).min(allRows - 1).to(i64) * chunks +
+                 (Int(b, op.getOffsets()[1]) + i).min(chunks - 1).to(i64);
+      emitIf(b, row < shape[1], [&] {
+        NVVM::CpAsyncOp::create(b, advance(b, data, (row + i * shape[1]) * 4),
+                                advance(b, base, from * 4), 4,
+                                NVVM::LoadCacheModifierKind::CA, nullptr);
+      });
+    }
+}
+
 void kernel::emitCopy(Emitter &b, RingPutOp op, Value tile, Value barrier) {
-  if (b.target.hasBulkCopies)
+  TileType type = op.getRing().getType().getTile();
+  if (!isCopiedByLanes(type, b.target))
     return emitIf(b, elect(b), [&] {
       (op.getZeroFill() ? copyMatrixInBulk : copyRecordsInBulk)(b, op, tile,
                                                                 barrier);
     });
-  (op.getZeroFill() ? copyMatrixByLanes : copyRecordsByLanes)(b, op, tile);
+  if (type.holdsScales())
+    copyScales(b, op, tile);
+  else
+    (op.getZeroFill() ? copyMatrixByLanes : copyRecordsByLanes)(b, op, tile);
   NVVM::CpAsyncMBarrierArriveOp::create(b, barrier, /*noinc=*/true);
 }

@@ -11,9 +11,9 @@ namespace quant_opt::kernel {
 /// whole warp runs this, and `barrier` ends a phase when the tile is there.
 void emitCopy(Emitter &b, RingPutOp op, mlir::Value tile, mlir::Value barrier);
 
-/// The arrivals that such a barrier must count.
-inline int64_t getCopyArrivals(const TargetInfo &target) {
-  return target.hasBulkCopies ? 1 : kWarpSize;
+/// Whether each lane copies a part, and arrives at that barrier.
+inline bool isCopiedByLanes(TileType tile, const TargetInfo &target) {
+  return !target.hasBulkCopies || tile.holdsScales();
 }
 
 } // namespace quant_opt::kernel

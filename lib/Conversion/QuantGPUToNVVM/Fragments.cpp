@@ -1,23 +1,12 @@
-//===- Fragments.cpp - Loads, decoding and tensor cores -------------------===//
+//===- Fragments.cpp - A warp's loads and products ------------------------===//
 
 #include "Patterns.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "quant-opt/Target/CodeField.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace quant_opt;
 using namespace quant_opt::kernel;
-
-/// The two 16-bit floats in a register.
-static Value asPair(ImplicitLocOpBuilder &b, Value word, Type element) {
-  return LLVM::BitcastOp::create(b, VectorType::get(2, element), word);
-}
-
-static Value asWord(ImplicitLocOpBuilder &b, Value pair) {
-  return LLVM::BitcastOp::create(b, b.getI32Type(), pair);
-}
 
 static Replacement lowerLoadRecord(Emitter &b, LoadRecordOp op,
                                    LoadRecordOp::Adaptor operands) {
@@ -53,47 +42,12 @@ static Replacement lowerLoadFragments(Emitter &b, LoadFragmentsOp op,
           putTogether(b, type, ArrayRef(pairs).drop_front(2))};
 }
 
-static Replacement lowerDecode(Emitter &b, DecodeOp op, DecodeOp::Adaptor) {
-  auto type = cast<FloatType>(op.getType().getElementType());
-  CodeField field =
-      getCodeField(op.getCode(), type, op.getColumn(), op.getUnit());
-  auto bits = static_cast<int>(op.getCode().getIntOrFloatBitWidth());
-  auto inBothHalves = [&](int64_t half) { return Int::i32(b, half * 0x10001); };
-  auto moveTo = [&](int position) {
-    int distance = position - static_cast<int>(op.getShift());
-    Int word(b, op.getWord());
-    return distance < 0 ? word >> -distance : word << distance;
-  };
-  // With two constants, ptxas would take two instructions for each of these.
-  auto combine = [&](StringRef table, Value word, int64_t mask, int64_t other) {
-    return asPair(
-        b,
-        emitAssembly(b, b.getI32Type(),
-                     ("lop3.b32 $0, $1, $2, $3, " + table + ";").str(),
-                     "=r,r,n,n",
-                     {word, inBothHalves(mask), inBothHalves(other)},
-                     /*hasSideEffects=*/false),
-        type);
-  };
-  constexpr StringLiteral kMaskThenSet = "0xea", kMaskThenFlip = "0x6a";
-
-  Int word = moveTo(field.position);
-  int64_t mask = ((1 << bits) - 1) << field.position;
-  int64_t top = 1 << (field.position + bits - 1);
-  if (isa<FloatType>(op.getCode()))
-    return {asPair(b,
-                   (word & inBothHalves(mask - top)) |
-                       (moveTo(16 - bits) & inBothHalves(0x8000)),
-                   type)};
-  if (field.exponent == 0)
-    return {asPair(b, word & inBothHalves(mask), type)};
-  if (!field.overflows)
-    return {combine(kMaskThenSet, word, mask, field.exponent)};
-  // The top bit lands on the exponent's lowest: (128 + low) - (top ? 128 :
-  // 256).
-  Value low = combine(kMaskThenSet, word, mask - top, field.exponent);
-  Value high = combine(kMaskThenFlip, word, top, field.exponent | top);
-  return {arith::SubFOp::create(b, low, high)};
+static Replacement lowerLoadScales(Emitter &b, LoadScalesOp op,
+                                   LoadScalesOp::Adaptor operands) {
+  Int number = Int(b, op.getChunk()) * op.getTile().getType().getShape()[1] +
+               getLane(b) % 4 * 2 + op.getRow();
+  return {LLVM::LoadOp::create(b, op.getType(),
+                               advance(b, operands.getTile(), number * 4), 8)};
 }
 
 static Replacement lowerMma(Emitter &b, MmaOp op, MmaOp::Adaptor) {
@@ -121,84 +75,8 @@ static Replacement lowerPin(Emitter &b, PinOp op, PinOp::Adaptor) {
   return {pin(b, op.getValue())};
 }
 
-/// NVVM's own `wgmma` cannot take A from registers.
-static SmallVector<Value> emitWgmma(ImplicitLocOpBuilder &b, Type element,
-                                    ArrayRef<Value> sums,
-                                    ArrayRef<Value> weights, Value descriptor) {
-  size_t count = sums.size();
-  auto list = [](size_t first, size_t end, StringRef prefix) {
-    return llvm::join(
-        llvm::map_range(llvm::seq(first, end),
-                        [&](size_t i) { return (prefix + Twine(i)).str(); }),
-        ",");
-  };
-  std::string text =
-      llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} "
-                    "{{{2}}, {{{3}}, ${4}, "
-                    "1, 1, 1, 0;",
-                    2 * count, element, list(0, count, "$"),
-                    list(2 * count, 2 * count + 4, "$"), 2 * count + 4);
-  std::string constraints =
-      llvm::join(SmallVector<StringRef>(count, "=f"), ",") + "," +
-      list(0, count, "") + ",r,r,r,r,l";
-  SmallVector<Value> operands(sums);
-  llvm::append_range(operands, weights);
-  operands.push_back(descriptor);
-  return getMembers(b, emitAssembly(b, ValueRange(sums).getTypes(), text,
-                                    constraints, operands,
-                                    /*hasSideEffects=*/true));
-}
-
-/// A matrix descriptor, with addresses and strides in units of 16 bytes:
-///
-///   | 63..62: 128-byte swizzle | 45..32: stride of 8 rows | 13..0: address |
-static Value describe(ImplicitLocOpBuilder &b, Value address) {
-  constexpr int64_t kLayout = int64_t{1} << 62 | 8 * TileType::kLineBytes / 16
-                                                     << 32;
-  return getMatrixAddress(b, address) | kLayout;
-}
-
-static Replacement lowerWarpgroupMma(Emitter &b, WarpgroupMmaOp op,
-                                     WarpgroupMmaOp::Adaptor operands) {
-  TileType tile = op.getTile().getType();
-  auto weights =
-      llvm::map_to_vector(takeApart(b, op.getWeights(), 2),
-                          [&](Value pair) { return pin(b, asWord(b, pair)); });
-  SmallVector<Value> sums = takeApart(b, op.getSums(), 2);
-  Int panel = Int(b, op.getK()) / tile.getPanelWidth();
-  Int descriptor(b, describe(b, advance(b, operands.getTile(),
-                                        panel * (tile.getShape()[0] *
-                                                 TileType::kLineBytes))));
-
-  NVVM::WgmmaFenceAlignedOp::create(b);
-  for (int64_t i = 0; i < 4; ++i)
-    sums = emitWgmma(b, tile.getElementType(), sums,
-                     ArrayRef(weights).slice(4 * i, 4), descriptor + 2 * i);
-  NVVM::WgmmaGroupSyncAlignedOp::create(b);
-  if (!op.getAsync()) {
-    NVVM::WgmmaWaitGroupSyncOp::create(b, 0);
-    for (Value &sum : sums)
-      sum = pin(b, sum);
-  }
-  return {putTogether(b, op.getType(), sums)};
-}
-
-static Replacement lowerMmaWait(Emitter &b, MmaWaitOp op, MmaWaitOp::Adaptor) {
-  NVVM::WgmmaWaitGroupSyncOp::create(b, op.getPending());
-  Replacement results;
-  for (Value sums : op.getSums()) {
-    auto type = cast<VectorType>(sums.getType());
-    results.push_back(putTogether(
-        b, type,
-        llvm::map_to_vector(takeApart(b, sums, type.getRank()),
-                            [&](Value sum) { return pin(b, sum); })));
-  }
-  return results;
-}
-
 void kernel::populateFragmentPatterns(const Converter &converter,
                                       RewritePatternSet &patterns) {
   addLowerings(converter, patterns, lowerLoadRecord, lowerLoadFragments,
-               lowerDecode, lowerMma, lowerPin, lowerWarpgroupMma,
-               lowerMmaWait);
+               lowerLoadScales, lowerMma, lowerPin);
 }

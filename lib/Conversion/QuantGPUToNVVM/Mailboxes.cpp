@@ -65,14 +65,9 @@ static Replacement lowerSend(Emitter &b, MailboxSendOp op,
     LLVM::StoreOp::create(b, op.getSums(), slot, kMailboxSlotBytes);
     return {};
   }
-  auto inOwner = [&](Value local) -> Value {
-    Value remote = NVVM::MapaOp::create(
-        b, getPointerType(b.getContext(), NVVM::NVVMMemorySpace::SharedCluster),
-        local, op.getRank());
-    return LLVM::PtrToIntOp::create(b, b.getI32Type(), remote);
-  };
-  SmallVector<Value> arguments = {inOwner(slot),
-                                  inOwner(getBarrier(b, mailbox))};
+  SmallVector<Value> arguments = {
+      getRemote(b, slot, op.getRank()),
+      getRemote(b, getBarrier(b, mailbox), op.getRank())};
   for (int64_t i = 0; i < 4; ++i)
     arguments.push_back(vector::ExtractOp::create(b, op.getSums(), i));
   emitAssembly(

@@ -66,28 +66,61 @@ Value kernel::elect(Emitter &b) {
   return getLane(b).equals(0);
 }
 
-void kernel::awaitPhase(Emitter &b, Value barrier, Value parity) {
-  // The older test returns at once, so a waiting warp must step aside itself.
-  bool suspends = b.target.hasBulkCopies;
+void kernel::spin(ImplicitLocOpBuilder &b,
+                  function_ref<Value(ImplicitLocOpBuilder &)> test,
+                  bool pause) {
   scf::WhileOp::create(
       b, TypeRange(), ValueRange(),
       [&](OpBuilder &builder, Location loc, ValueRange) {
-        ImplicitLocOpBuilder test(loc, builder);
-        Type i1 = test.getI1Type();
-        Int done(test, suspends ? NVVM::MBarrierTryWaitOp::create(
-                                      test, i1, barrier, parity, nullptr)
-                                      .getRes()
-                                : NVVM::MBarrierTestWaitOp::create(
-                                      test, i1, barrier, parity)
-                                      .getRes());
-        scf::ConditionOp::create(test, done.equals(0), ValueRange());
+        ImplicitLocOpBuilder before(loc, builder);
+        scf::ConditionOp::create(before, Int(before, test(before)).equals(0),
+                                 ValueRange());
       },
       [&](OpBuilder &builder, Location loc, ValueRange) {
-        ImplicitLocOpBuilder pause(loc, builder);
-        if (!suspends)
-          NVVM::NanosleepOp::create(pause, Int::i32(pause, 20));
-        scf::YieldOp::create(pause);
+        ImplicitLocOpBuilder after(loc, builder);
+        if (pause)
+          NVVM::NanosleepOp::create(after, Int::i32(after, 20));
+        scf::YieldOp::create(after);
       });
+}
+
+void kernel::awaitPhase(Emitter &b, Value barrier, Value parity) {
+  // The older test returns at once, so a waiting warp must step aside itself.
+  bool suspends = b.target.hasBulkCopies;
+  spin(
+      b,
+      [&](ImplicitLocOpBuilder &b) {
+        Type i1 = b.getI1Type();
+        return suspends
+                   ? NVVM::MBarrierTryWaitOp::create(b, i1, barrier, parity,
+                                                     nullptr)
+                         .getRes()
+                   : NVVM::MBarrierTestWaitOp::create(b, i1, barrier, parity)
+                         .getRes();
+      },
+      !suspends);
+}
+
+Value kernel::asPair(ImplicitLocOpBuilder &b, Value word, Type element) {
+  return LLVM::BitcastOp::create(b, VectorType::get(2, element), word);
+}
+
+Value kernel::asWord(ImplicitLocOpBuilder &b, Value pair) {
+  return LLVM::BitcastOp::create(b, b.getI32Type(), pair);
+}
+
+Value kernel::getRemote(ImplicitLocOpBuilder &b, Value local, Value rank) {
+  Value remote = NVVM::MapaOp::create(
+      b, getPointerType(b.getContext(), NVVM::NVVMMemorySpace::SharedCluster),
+      local, rank);
+  return LLVM::PtrToIntOp::create(b, b.getI32Type(), remote);
+}
+
+Value kernel::getGlobal(ImplicitLocOpBuilder &b, Value buffer) {
+  Int address(b, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer));
+  return LLVM::IntToPtrOp::create(
+      b, getPointerType(b.getContext(), NVVM::NVVMMemorySpace::Global),
+      Value(address.to(b.getI64Type())));
 }
 
 void kernel::expectBytes(ImplicitLocOpBuilder &b, Value barrier, Value bytes) {
@@ -111,7 +144,7 @@ Value kernel::putTogether(ImplicitLocOpBuilder &b, VectorType type,
   auto item = dyn_cast<VectorType>(items.front().getType());
   ArrayRef<int64_t> shape =
       type.getShape().drop_back(item ? item.getRank() : 0);
-  Value vector = floatConstant(b, type, 0);
+  Value vector = arith::ConstantOp::create(b, b.getZeroAttr(type));
   for (auto [i, value] : llvm::enumerate(items))
     vector = vector::InsertOp::create(
         b, value, vector,
@@ -137,7 +170,7 @@ Value kernel::pin(ImplicitLocOpBuilder &b, Value value) {
 
 Int kernel::getMatrixAddress(ImplicitLocOpBuilder &b, Value pointer) {
   Int start(b, LLVM::PtrToIntOp::create(b, b.getI32Type(), pointer));
-  return (start >> 4 & 0x3fff).to(b.getI64Type());
+  return start >> 4 & 0x3fff;
 }
 
 void kernel::synchronizeWarps(ImplicitLocOpBuilder &b, unsigned number,

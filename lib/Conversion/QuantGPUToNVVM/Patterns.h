@@ -20,6 +20,12 @@ public:
 
 void populateBlockScaledPatterns(const Converter &converter,
                                  mlir::RewritePatternSet &patterns);
+void populateDecodePatterns(const Converter &converter,
+                            mlir::RewritePatternSet &patterns);
+void populateFlagPatterns(const Converter &converter,
+                          mlir::RewritePatternSet &patterns);
+void populateWarpgroupPatterns(const Converter &converter,
+                               mlir::RewritePatternSet &patterns);
 void populateFragmentPatterns(const Converter &converter,
                               mlir::RewritePatternSet &patterns);
 void populateRingPatterns(const Converter &converter,
@@ -88,6 +94,24 @@ mlir::Value getShared(mlir::ImplicitLocOpBuilder &b, int64_t offset);
 mlir::Value emitAssembly(mlir::ImplicitLocOpBuilder &b, mlir::TypeRange results,
                          llvm::StringRef text, llvm::StringRef constraints,
                          mlir::ValueRange operands, bool hasSideEffects);
+
+/// The two 16-bit floats in a register, and the reverse.
+mlir::Value asPair(mlir::ImplicitLocOpBuilder &b, mlir::Value word,
+                   mlir::Type element);
+mlir::Value asWord(mlir::ImplicitLocOpBuilder &b, mlir::Value pair);
+
+/// The address of what `local` points to, in the cluster's block of that
+/// `rank`.
+mlir::Value getRemote(mlir::ImplicitLocOpBuilder &b, mlir::Value local,
+                      mlir::Value rank);
+
+/// The first element of a buffer in global memory.
+mlir::Value getGlobal(mlir::ImplicitLocOpBuilder &b, mlir::Value buffer);
+
+/// Repeats `test` until it gives true, with `pause` in between.
+void spin(mlir::ImplicitLocOpBuilder &b,
+          llvm::function_ref<mlir::Value(mlir::ImplicitLocOpBuilder &)> test,
+          bool pause);
 
 /// The items of `vector` along its first `rank` axes, in order, and the
 /// reverse.

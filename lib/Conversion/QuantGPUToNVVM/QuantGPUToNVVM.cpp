@@ -25,12 +25,16 @@ static LogicalResult checkLowerable(Operation *op, const TargetInfo &target) {
   if (!launch)
     return op->emitOpError("expected to be in a gpu.launch");
   auto mailbox = dyn_cast<MailboxCreateOp>(op);
-  if ((isa<WarpgroupMmaOp, MmaWaitOp>(op) && !target.hasWarpgroupMma) ||
+  auto ring = dyn_cast<RingCreateOp>(op);
+  if ((isa<WarpgroupMmaOp, NarrowMmaOp, MmaWaitOp>(op) &&
+       !target.hasWarpgroupMma) ||
       (isa<StartSuccessorOp, AwaitPredecessorOp>(op) &&
        !target.hasDependentLaunch) ||
       (isa<ScaledMmaOp>(op) && !target.hasScaledMma) ||
       (isa<TensorMemoryCreateOp>(op) && !target.hasTensorMemory) ||
-      (mailbox && mailbox.getCluster() > 1 && !target.hasClusters))
+      (((mailbox && mailbox.getCluster() > 1) ||
+        (ring && ring.getMulticast())) &&
+       !target.hasClusters))
     return op->emitOpError("is not available on ") << target.chip;
   if (auto put = dyn_cast<RingPutOp>(op);
       put &&
@@ -84,6 +88,9 @@ struct ConvertQuantGPUToNVVM
     Converter converter(*info);
     RewritePatternSet patterns(context);
     populateBlockScaledPatterns(converter, patterns);
+    populateDecodePatterns(converter, patterns);
+    populateFlagPatterns(converter, patterns);
+    populateWarpgroupPatterns(converter, patterns);
     populateFragmentPatterns(converter, patterns);
     populateMailboxPatterns(converter, patterns);
     populateRingPatterns(converter, patterns);

@@ -42,9 +42,14 @@ static Replacement lowerCreate(Emitter &b, RingCreateOp op,
     for (int64_t stage = 0; stage < op.getType().getStages(); ++stage) {
       Slot slot = getSlot(b, op.getRing(), data, Int::i32(b, stage));
       NVVM::MBarrierInitOp::create(
-          b, slot.full, Int::i32(b, getCopyArrivals(b.target)), nullptr);
-      NVVM::MBarrierInitOp::create(b, slot.empty, Int::i32(b, op.getWarps()),
-                                   nullptr);
+          b, slot.full,
+          Int::i32(b, isCopiedByLanes(op.getType().getTile(), b.target)
+                          ? kWarpSize
+                          : 1),
+          nullptr);
+      NVVM::MBarrierInitOp::create(
+          b, slot.empty,
+          Int::i32(b, op.getWarps() * (op.getMulticast() ? 2 : 1)), nullptr);
     }
   });
   return {data};
@@ -68,8 +73,12 @@ static Replacement lowerGet(Emitter &b, RingGetOp op,
 
 static Replacement lowerRelease(Emitter &b, RingReleaseOp op,
                                 RingReleaseOp::Adaptor operands) {
-  Slot slot = getSlot(b, op.getRing(), operands.getRing(), op.getStep());
-  Int arrives(b, elect(b));
+  // A step that is not released may be -1.
+  Slot slot =
+      getSlot(b, op.getRing(), operands.getRing(),
+              Int(b, op.getStep()) + op.getRing().getType().getStages());
+  bool isShared = op.getRing().getDefiningOp<RingCreateOp>().getMulticast();
+  Int arrives(b, isShared ? getLane(b) < 2 : elect(b));
   if (Value condition = op.getCondition())
     arrives = arrives & condition;
   if (op.getAfterMma()) {
@@ -78,10 +87,14 @@ static Replacement lowerRelease(Emitter &b, RingReleaseOp op,
     return {};
   }
   // NVVM's arrival has no predicate.
-  emitAssembly(
-      b, {}, "@$1 mbarrier.arrive.shared.b64 _, [$0];", "r,b,~{memory}",
-      {LLVM::PtrToIntOp::create(b, b.getI32Type(), slot.empty), arrives},
-      /*hasSideEffects=*/true);
+  Value address = isShared
+                      ? getRemote(b, slot.empty, getLane(b) % 2)
+                      : LLVM::PtrToIntOp::create(b, b.getI32Type(), slot.empty);
+  emitAssembly(b, {},
+               isShared ? "@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];"
+                        : "@$1 mbarrier.arrive.shared.b64 _, [$0];",
+               "r,b,~{memory}", {address, arrives},
+               /*hasSideEffects=*/true);
   return {};
 }
 

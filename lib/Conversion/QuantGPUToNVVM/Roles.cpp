@@ -1,5 +1,6 @@
 //===- Roles.cpp - Warps and their roles ----------------------------------===//
 
+#include "Copies.h"
 #include "Patterns.h"
 
 #include "quant-opt/Target/TargetInfo.h"
@@ -49,7 +50,14 @@ struct SpecializeLowering : OpConversionPattern<SpecializeOp> {
     ImplicitLocOpBuilder b(op.getLoc(), rewriter);
     if (target.hasBulkCopies)
       NVVM::FenceMbarrierInitOp::create(b);
+    auto rings = op->getBlock()->getOps<RingCreateOp>();
+    bool isShared = llvm::any_of(
+        rings, [](RingCreateOp ring) { return ring.getMulticast(); });
     NVVM::Barrier0Op::create(b);
+    if (isShared) {
+      NVVM::ClusterArriveRelaxedOp::create(b, nullptr);
+      NVVM::ClusterWaitOp::create(b, nullptr);
+    }
     Int warp = getWarp(b);
     auto branch =
         scf::IfOp::create(b, warp < op.getWarps(), /*withElseRegion=*/true);
@@ -66,12 +74,19 @@ struct SpecializeLowering : OpConversionPattern<SpecializeOp> {
 
     enter(branch.thenYield(), 0, NVVM::SetMaxRegisterAction::increase);
     moveHere(op.getConsumers());
+    // A block stays until the other has stopped arriving at its barriers.
+    if (isShared) {
+      NVVM::ClusterArriveOp::create(b, nullptr);
+      NVVM::ClusterWaitOp::create(b, nullptr);
+    }
     enter(branch.elseYield(), 1, NVVM::SetMaxRegisterAction::decrease);
     int64_t number = op.getWarps();
     for (Region &producer : op.getProducers())
       emitIf(b, warp.equals(number++), [&] { moveHere(producer); });
     // A thread's own copies must land before it exits.
-    if (!target.hasBulkCopies) {
+    if (llvm::any_of(rings, [&](RingCreateOp ring) {
+          return isCopiedByLanes(ring.getType().getTile(), target);
+        })) {
       NVVM::CpAsyncCommitGroupOp::create(b);
       NVVM::CpAsyncWaitGroupOp::create(b, 0);
     }

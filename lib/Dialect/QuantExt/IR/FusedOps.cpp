@@ -68,10 +68,23 @@ LogicalResult FusedMatmulOp::verify() {
     return emitOpError("expected K to be a static multiple of ")
            << kDepthMultiple << ", got " << formatShape(getDepth());
   if (getPaired() + getDiagonal() + hasPanels() > 1 ||
-      hasPanels() != getInput().getType().getElementType().isInteger())
+      hasPanels() != getInput().getType().getElementType().isInteger(32))
     return emitOpError(
         "expected one variant, and an input of i32 only in panels");
 
+  if (isNarrow() &&
+      (getDiagonal() || getDepth() % RecordAttr::kDepth != 0 ||
+       !getRecord().canNarrowTo(getInput().getType().getElementType())))
+    return emitOpError(
+               "expected whole records whose codes suit the 8-bit input, got ")
+           << getRecord();
+  if (isa<Float4E2M1FNType>(getRecord().getCode()) &&
+      getRecord().getForBf16() !=
+          getInput().getType().getElementType().isBF16())
+    return emitOpError(
+        "expected records that are for_bf16 only with an input of that type");
+  if (getInputScales() && !isNarrow())
+    return emitOpError("expected input scales only with an 8-bit input");
   int64_t rows = getInit().getType().getDimSize(0),
           columns = getInit().getType().getDimSize(1);
   if (ShapedType::isStatic(columns))
@@ -85,7 +98,10 @@ LogicalResult FusedMatmulOp::verify() {
     records = getRecord().getPanelsShape(getDepth(), columns);
   }
   if (failed(verifyShape(*this, "input", getInput(), input)) ||
-      failed(verifyShape(*this, "records", getRecords(), records)))
+      failed(verifyShape(*this, "records", getRecords(), records)) ||
+      (getInputScales() &&
+       failed(verifyShape(*this, "input scales", getInputScales(),
+                          {rows, hasGroupScales() ? records[0] : 1}))))
     return failure();
 
   if (getMaps().size() != getExtras().size())

@@ -23,7 +23,8 @@ LogicalResult SortGroupsOp::verify() {
 }
 
 RecordAttr RepackOp::inferRecord(FormatAttr format, int64_t depth,
-                                 int64_t columns, bool transposed) {
+                                 int64_t columns, bool transposed,
+                                 bool forBf16) {
   unsigned axis = transposed ? 1 : 0;
   int64_t length = format.getBlock()[axis], width = format.getBlock()[1 - axis];
   bool isIndexed = format.getGroups() != Groups::None;
@@ -45,7 +46,8 @@ RecordAttr RepackOp::inferRecord(FormatAttr format, int64_t depth,
     return {};
   Type zeros = format.getZeroPacking() ? format.getCode() : format.getZero();
   return RecordAttr::get(format.getContext(), format.getCode(), group, scale,
-                         zeros, zeros ? 0 : format.getZeroOffset());
+                         zeros, zeros ? 0 : format.getZeroOffset(),
+                         forBf16 && isa<Float4E2M1FNType>(format.getCode()));
 }
 
 LogicalResult RepackOp::verify() {
@@ -60,7 +62,8 @@ LogicalResult RepackOp::verify() {
        getZeros() || getGroups()))
     return emitOpError("expected a format, or nothing but f16 or bf16");
   if (getRecord() != (format
-                          ? inferRecord(format, depth, columns, getTransposed())
+                          ? inferRecord(format, depth, columns, getTransposed(),
+                                        getRecord().getForBf16())
                           : RecordAttr::getDense(element)))
     return emitOpError("expected records that hold the weight, got ")
            << getRecord();
@@ -101,7 +104,7 @@ RecordAttr RepackPanelsOp::inferRecord(FormatAttr format, bool transposed) {
       format.getBlock()[transposed ? 1 : 0] != group)
     return {};
   return RecordAttr::get(format.getContext(), format.getCode(), group,
-                         format.getScale(), nullptr, 0);
+                         format.getScale(), nullptr, 0, false);
 }
 
 LogicalResult RepackPanelsOp::verify() {

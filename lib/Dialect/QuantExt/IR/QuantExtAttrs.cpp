@@ -101,7 +101,9 @@ LogicalResult FormatAttr::verify(ErrorEmitter emitError, Type code,
 
 LogicalResult RecordAttr::verify(ErrorEmitter emitError, Type code,
                                  unsigned group, FloatType scale, Type zeros,
-                                 unsigned zero) {
+                                 unsigned zero, bool forBf16) {
+  if (forBf16 && !isa<Float4E2M1FNType>(code))
+    return emitError() << "expected for_bf16 only with codes of f4E2M1FN";
   if (isa<Float16Type, BFloat16Type>(code) && group == kDepth && !scale &&
       !zeros && zero == 0)
     return success();
@@ -140,6 +142,15 @@ int64_t RecordAttr::getWords() const {
   return llvm::divideCeilSigned(used, 4) * 4;
 }
 
+bool RecordAttr::canNarrowTo(Type input) const {
+  if (getGroup() != kDepth || (getZeros() && !getZeros().isInteger()))
+    return false;
+  if (getBits() != 8)
+    return getCode().isInteger(4);
+  return input.isInteger() ? getCode().isInteger() && getZero() == 128
+                           : getCode() == input;
+}
+
 SmallVector<int64_t> RecordAttr::getShape(int64_t depth,
                                           int64_t columns) const {
   return {countBlocks(depth, kDepth), countBlocks(columns, kColumns),
@@ -157,7 +168,8 @@ ScheduleAttr::verify(ErrorEmitter emitError, Family family, unsigned rows,
                      unsigned records, unsigned warpsN, unsigned warpsK,
                      unsigned split, Scaling scaling, unsigned occupancy,
                      unsigned blocks, unsigned band, unsigned weightStages,
-                     unsigned inputStages, bool prologue, bool epilogue) {
+                     unsigned inputStages, bool prologue, bool epilogue,
+                     bool multicast, bool balanced) {
   struct Range {
     StringRef name;
     unsigned value, low, high;
@@ -185,6 +197,15 @@ ScheduleAttr::verify(ErrorEmitter emitError, Family family, unsigned rows,
   if (blocks % split != 0)
     return emitError() << "expected blocks to be a multiple of " << split
                        << ", got " << blocks;
+  if ((multicast || balanced) &&
+      (family != Family::Tile || split > 1 || occupancy > 1))
+    return emitError() << "expected the tile family, with a split and an "
+                          "occupancy of 1, for multicast or balanced";
+  if (multicast && (blocks % 2 != 0 || rows % 16 != 0))
+    return emitError() << "expected an even number of blocks, and rows in "
+                          "sixteens, for multicast";
+  if (balanced && (blocks == 0 || warpsK > 1))
+    return emitError() << "expected blocks, and one warp along K, for balanced";
   if (family == Family::Stream)
     return success();
   if (prologue || epilogue)
@@ -200,8 +221,6 @@ ScheduleAttr::verify(ErrorEmitter emitError, Family family, unsigned rows,
     return emitError() << "expected warps_n to be a multiple of 4 in the tile "
                           "family, got "
                        << warpsN;
-  if (scaling == Scaling::Sum)
-    return emitError() << "expected fragment scaling in the tile family";
   // One stage is still being multiplied when the next is awaited.
   if (inputStages == 1)
     return emitError() << "expected at least 2 input stages in the tile "

@@ -81,6 +81,7 @@ bool quant_opt::ext::isPartOfAnother(Operation *function) {
   return llvm::any_of(*function->getBlock(), [&](Operation &other) {
     return llvm::is_contained({other.getAttr(QuantExtDialect::kInitializerAttr),
                                other.getAttr(QuantExtDialect::kCheckAttr),
+                               other.getAttr(QuantExtDialect::kFewRowsAttr),
                                other.getAttr(QuantExtDialect::kPortableAttr)},
                               name);
   });

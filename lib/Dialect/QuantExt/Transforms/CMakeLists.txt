@@ -6,7 +6,9 @@ quant_opt_library(QuantOptQuantExtTransforms
   Generalize.cpp
   GuardNative.cpp
   HoistInitializer.cpp
+  JoinTwins.cpp
   LayOut.cpp
+  NarrowInputs.cpp
   PrepareResults.cpp
   Schedule.cpp
   ShareLaunches.cpp

@@ -166,9 +166,10 @@ void Fusion::run() {
   Value init =
       tensor::EmptyOp::create(b, type, getDynamicSizes(b, matmul.getInit()));
   auto fused = FusedMatmulOp::create(
-      b, matmul.getLoc(), type, matmul.getInput(), records, extras, init,
-      matmul.getRecord(), b.getAffineMapArrayAttr(maps),
-      matmul.getScheduleAttr(), isPaired, matmul.getDiagonal());
+      b, matmul.getLoc(), type, matmul.getInput(), records,
+      matmul.getInputScales(), extras, init, matmul.getRecord(),
+      b.getAffineMapArrayAttr(maps), matmul.getScheduleAttr(), isPaired,
+      matmul.getDiagonal());
   fused.getEpilogue().push_back(epilogue.release());
 
   IRRewriter rewriter(b);

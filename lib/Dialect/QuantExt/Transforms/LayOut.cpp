@@ -82,17 +82,13 @@ static Value sortGroups(ImplicitLocOpBuilder &b, DequantizeOp weight,
                               weight.getGroups(), count, alignment);
 }
 
-/// The input of a block-scaled matmul, in a 16-bit type that holds it and the
-/// weight exactly. Its global scale is left out.
-static Value widenInput(ImplicitLocOpBuilder &b, DequantizeOp input,
-                        DequantizeOp weight) {
-  FormatAttr format = input.getFormat();
-  bool needsRange = isa<Float8E8M0FNUType>(format.getScale()) ||
+/// The 16-bit type that holds both operands of a block-scaled matmul exactly,
+/// without their global scales.
+static Type getWideType(DequantizeOp input, DequantizeOp weight) {
+  Builder b(input);
+  bool needsRange = isa<Float8E8M0FNUType>(input.getFormat().getScale()) ||
                     isa<Float8E8M0FNUType>(weight.getFormat().getScale());
-  return DequantizeOp::create(
-      b, input.getType().clone(needsRange ? b.getBF16Type() : b.getF16Type()),
-      input.getCodes(), input.getScales(), /*zeros=*/nullptr, input.getGroups(),
-      /*global=*/nullptr, format.withoutGlobal());
+  return needsRange ? b.getBF16Type() : b.getF16Type();
 }
 
 namespace {
@@ -142,9 +138,10 @@ static FusedMatmulOp buildFused(ImplicitLocOpBuilder &b, MatmulOp matmul,
   llvm::append_range(extras, matmul.getExtras());
   llvm::append_range(maps, matmul.getExtraMaps());
   auto fused = FusedMatmulOp::create(
-      b, matmul.getType(), operands.input, operands.records, extras,
-      matmul.getInit(), operands.record, b.getAffineMapArrayAttr(maps),
-      matmul.getScheduleAttr(), /*paired=*/false, /*diagonal=*/false);
+      b, matmul.getType(), operands.input, operands.records,
+      /*input_scales=*/nullptr, extras, matmul.getInit(), operands.record,
+      b.getAffineMapArrayAttr(maps), matmul.getScheduleAttr(), /*paired=*/false,
+      /*diagonal=*/false);
 
   Block *epilogue =
       b.createBlock(&fused.getEpilogue(), {}, b.getF32Type(), b.getLoc());
@@ -234,14 +231,19 @@ static std::optional<Operands> prepare(ImplicitLocOpBuilder &b, MatmulOp matmul,
         RecordAttr::getDense(type.getElementType()),
         {}};
 
+  Type element =
+      bothBlockScaled ? getWideType(input, weight) : type.getElementType();
   operands.record = RepackOp::inferRecord(
       weight.getFormat(), matmul.getInput().getType().getDimSize(1),
-      matmul.getType().getDimSize(1), matmul.getTransposed());
+      matmul.getType().getDimSize(1), matmul.getTransposed(), element.isBF16());
   if (!operands.record)
     return decline("its groups are not multiples of 16 along K");
   if (bothBlockScaled) {
     addGlobal(b, operands, input);
-    operands.input = widenInput(b, input, weight);
+    operands.input = DequantizeOp::create(
+        b, input.getType().clone(element), input.getCodes(), input.getScales(),
+        /*zeros=*/nullptr, input.getGroups(),
+        /*global=*/nullptr, input.getFormat().withoutGlobal());
   }
   repack(b, matmul, weight, operands);
   return operands;
@@ -284,7 +286,8 @@ static void layOut(RotateGivensOp op) {
   Value input = padDepth(b, op.getInput(), kBlock),
         records = repackDense(b, blocks.getResult(), /*transposed=*/false);
   auto fused = FusedMatmulOp::create(
-      b, type, input, records, ValueRange(), getEmpty(b, type, op.getInput()),
+      b, type, input, records, /*input_scales=*/nullptr, ValueRange(),
+      getEmpty(b, type, op.getInput()),
       RecordAttr::getDense(type.getElementType()), b.getAffineMapArrayAttr({}),
       /*schedule=*/nullptr, /*paired=*/false, /*diagonal=*/true);
   Block *epilogue =

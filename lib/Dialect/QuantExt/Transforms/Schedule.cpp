@@ -75,7 +75,7 @@ Launch::Launch(ArrayRef<FusedMatmulOp> matmuls) : matmuls(matmuls) {
     auto front = matmul.getInput().getDefiningOp<FusedGenericOp>();
     if (front && front->getBlock() == matmul->getBlock() &&
         front.getNumResults() == 1 && !matmul.getDiagonal() &&
-        !matmul.hasPanels() &&
+        !matmul.hasPanels() && !matmul.isNarrow() &&
         llvm::all_of(front->getUses(), [&](OpOperand &use) {
           return use.getOperandNumber() == 0 &&
                  llvm::is_contained(matmuls, use.getOwner());
@@ -89,7 +89,14 @@ Problem Launch::describe(FusedMatmulOp matmul) const {
   Problem problem = {
       result.getDimSize(0), matmul.getDepth(),
       result.getDimSize(1) * matmul.getSums(), matmul.getRecord(),
-      dyn_cast<FloatType>(matmul.getInput().getType().getElementType())};
+      matmul.hasPanels() ? Type()
+                         : matmul.getInput().getType().getElementType()};
+  problem.hasInputScales = matmul.hasGroupScales();
+  if (auto rows =
+          matmul->getParentOfType<func::FuncOp>()
+              ->getAttrOfType<DenseI64ArrayAttr>(QuantExtDialect::kRowsAttr);
+      rows && rows.size() == 2)
+    problem.rowBounds = {rows[0], rows[1]};
   problem.isDiagonal = matmul.getDiagonal();
   if (auto avoided =
           matmul->getParentOfType<ModuleOp>()->getAttrOfType<ArrayAttr>(
@@ -130,7 +137,7 @@ SmallVector<Value> Launch::dispatch(ImplicitLocOpBuilder &b,
                                     ArrayRef<RowRange> ranges,
                                     IRMapping mapping) const {
   if (ranges.size() == 1 || llvm::none_of(ranges, [](const RowRange &range) {
-        return range.hasPrologue();
+        return range.shapesFronts();
       }))
     for (Operation *front : fronts)
       if (!mapping.contains(front->getResult(0)))
@@ -177,6 +184,9 @@ static ScheduleAttr complete(FusedMatmulOp matmul, const Problem &problem,
                   ", which has no warpgroup instructions");
   if ((given.getFamily() == Family::Panel) != matmul.hasPanels())
     return refuse("the panel family for panels, and only for them");
+  if (given.isNarrow() != matmul.isNarrow())
+    return refuse("the tile family with sum scaling for an input that the "
+                  "8-bit tensor cores take, and only for one");
   if (!target.hasClusters && (given.getSplit() > 1 || given.getOccupancy() > 1))
     return refuse("a split and an occupancy of 1 on ", target.chip,
                   ", which has no clusters");

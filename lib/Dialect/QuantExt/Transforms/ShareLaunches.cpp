@@ -51,6 +51,8 @@ static bool share(FusedMatmulOp first, Attribute number) {
     auto other = dyn_cast<FusedMatmulOp>(op);
     if (!other || !canShare(other) || dependents.contains(op) ||
         other.getDiagonal() != first.getDiagonal() ||
+        other.isNarrow() != first.isNarrow() ||
+        other.hasGroupScales() != first.hasGroupScales() ||
         getSource(other) != getSource(first))
       continue;
     members.push_back(op);

@@ -65,6 +65,9 @@ struct FusedMatmulTiling
       slice(matmul.getInput(), {offsets[0], firstK},
             {sizes[0], b.getIndexAttr(depth)});
     sliceRecords(matmul.getRecords(), 1, matmul.getRecordWidth());
+    if (Value scales = matmul.getInputScales())
+      slice(scales, {offsets[0], zero},
+            {sizes[0], tensor::getMixedSize(b, loc, scales, 1)});
     for (const Extra &extra : matmul.getExtraArguments()) {
       SmallVector<OpFoldResult> from(offsets), extent(sizes);
       if (extra.isProduct()) {

@@ -48,14 +48,20 @@ void QuantGPUDialect::initialize() {
 LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<int64_t> shape, Type element,
                                bool swizzled) {
-  bool isInput = shape.size() == 2 && isa<Float16Type, BFloat16Type>(element) &&
-                 shape[1] * 2 % kLineBytes == 0 && (swizzled || shape[0] == 1);
+  bool isOperand = isa<Float16Type, BFloat16Type, Float8E4M3FNType>(element) ||
+                   element.isSignlessInteger(8);
+  bool isInput =
+      shape.size() == 2 && isOperand &&
+      shape[1] * element.getIntOrFloatBitWidth() / 8 % kLineBytes == 0 &&
+      (swizzled || shape[0] == 1);
+  bool isScales = shape.size() == 2 && element.isF32() && !swizzled;
   bool isRecords = shape.size() == 3 && element.isInteger(32) &&
                    shape[2] % 4 == 0 && !swizzled;
-  if ((!isInput && !isRecords) || llvm::is_contained(shape, 0))
-    return emitError() << "expected whole panels of 16-bit floats, swizzled if "
-                          "of several rows, or records of i32, got "
-                       << ext::formatShape(shape) << " of " << element;
+  if ((!isInput && !isScales && !isRecords) || llvm::is_contained(shape, 0))
+    return emitError()
+           << "expected whole panels of an input, swizzled if of several rows, "
+              "or scales of f32, or records of i32, got "
+           << ext::formatShape(shape) << " of " << element;
   return success();
 }
 
@@ -68,10 +74,24 @@ VectorType kernel::getSumsType(ext::ScheduleAttr schedule) {
                          Float32Type::get(schedule.getContext()));
 }
 
+VectorType kernel::getProductsType(TileType input) {
+  Builder b(input.getContext());
+  return VectorType::get({input.getShape()[0] / 8, 4},
+                         input.getElementType().isInteger()
+                             ? Type(b.getI32Type())
+                             : b.getF32Type());
+}
+
 TileType kernel::getInputTileType(ext::ScheduleAttr schedule, Type element) {
   return TileType::get(schedule.getContext(),
                        {schedule.getRows(), schedule.getStepDepth()}, element,
                        /*swizzled=*/schedule.getRows() > 1);
+}
+
+TileType kernel::getScaleTileType(ext::ScheduleAttr schedule) {
+  return TileType::get(
+      schedule.getContext(), {schedule.getWarpsK(), schedule.getRows()},
+      Float32Type::get(schedule.getContext()), /*swizzled=*/false);
 }
 
 TileType kernel::getRecordTileType(ext::ScheduleAttr schedule,
@@ -112,7 +132,7 @@ static LogicalResult verifyInputTile(Operation *op, TileType tile,
 template <typename Op>
 static LogicalResult verifyCopy(Op op, TileType tile) {
   MemRefType source = op.getSource().getType();
-  size_t rank = op.getZeroFill() ? 2 : 3;
+  size_t rank = op.getZeroFill() || tile.holdsScales() ? 2 : 3;
   if (tile.getShape().size() != rank || source.getShape().size() != rank ||
       op.getOffsets().size() != rank)
     return op.emitOpError("expected a source, offsets and a tile of rank ")
@@ -125,8 +145,7 @@ static LogicalResult verifyCopy(Op op, TileType tile) {
   int64_t width = source.getShape().back();
   if (op.getZeroFill() && (width <= 0 || width % tile.getPanelWidth() != 0))
     return op.emitOpError("expected a source of whole panels, got ") << source;
-  if (!op.getZeroFill() &&
-      (source.isDynamicDim(0) || width != tile.getShape().back()))
+  if (rank == 3 && (source.isDynamicDim(0) || width != tile.getShape().back()))
     return op.emitOpError("expected a source of static depth, with records of ")
            << tile.getShape().back() << " words, got " << source;
   return success();
@@ -144,6 +163,12 @@ LogicalResult ContractOp::verify() {
   bool hasPanels = getSchedule().getFamily() == ext::Family::Panel;
   if (!hasPanels && input.getShape().size() != 2)
     return emitOpError("expected an input tile, got ") << input;
+  if (getSchedule().getFamily() != ext::Family::Tile &&
+      input.getElementBytes() == 1)
+    return emitOpError("expected the tile family for an 8-bit input");
+  if (getScales() && failed(verifyType(*this, "scales", getScales(),
+                                       getScaleTileType(getSchedule()))))
+    return failure();
   return success(
       succeeded(verifyType(
           *this, "input", getInput(),
@@ -190,15 +215,25 @@ LogicalResult DecodeOp::verify() {
   return success();
 }
 
-LogicalResult WarpgroupMmaOp::verify() {
-  TileType tile = getTile().getType();
+static LogicalResult verifyWarpgroupSums(Operation *op, TileType tile) {
   int64_t rows = tile.getShape()[0];
   if (rows % 8 != 0 || rows > 256)
-    return emitOpError("expected a multiple of 8 rows, up to 256, got ")
+    return op->emitOpError("expected a multiple of 8 rows, up to 256, got ")
            << rows;
-  if (failed(verifyInputTile(*this, tile, getWeights())))
+  return verifyType(op, "sums", op->getResult(0), getProductsType(tile));
+}
+
+LogicalResult WarpgroupMmaOp::verify() {
+  TileType tile = getTile().getType();
+  return success(succeeded(verifyInputTile(*this, tile, getWeights())) &&
+                 succeeded(verifyWarpgroupSums(*this, tile)));
+}
+
+LogicalResult NarrowMmaOp::verify() {
+  TileType tile = getTile().getType();
+  if (tile.getElementBytes() != 1)
+    return emitOpError("expected a tile of 8-bit codes, got ") << tile;
+  if (getSums() && failed(verifyType(*this, "sums", getSums(), getType())))
     return failure();
-  return verifyType(
-      *this, "sums", getSums(),
-      VectorType::get({rows / 8, 4}, Float32Type::get(getContext())));
+  return verifyWarpgroupSums(*this, tile);
 }

@@ -1,7 +1,9 @@
 quant_opt_library(QuantOptQuantGPUTransforms
+  CarryRemainders.cpp
   Distribute.cpp
   ExpandReduce.cpp
   LoadedRecord.cpp
+  NarrowRecord.cpp
   OverlapMma.cpp
   PlaceDependencyWait.cpp
   PlanSharedMemory.cpp

@@ -47,6 +47,48 @@ static Value multiplyInWarpgroups(ImplicitLocOpBuilder &b, ContractOp op, Int k,
   return sums;
 }
 
+/// An 8-bit input. The tensor cores keep too few bits of a long sum of FP8, so
+/// each record's products start from 0, and are scaled and added here. Half a
+/// record is decoded while the half before it is multiplied.
+static Value multiplyNarrow(ImplicitLocOpBuilder &b, ContractOp op, Int chunk,
+                            ArrayRef<LoadedRecord> records) {
+  VectorType type = getProductsType(op.getInput().getType());
+  Value sums = op.getSums(), products;
+  auto addProducts = [&](int64_t t) {
+    Value factors = records[t].getNarrowFactors();
+    Value done = MmaWaitOp::create(b, type, 0, products).getResult(0);
+    for (int64_t r = 0; r < type.getDimSize(0); ++r) {
+      Value own = factors, product = vector::ExtractOp::create(b, done, r);
+      if (type.getElementType().isInteger())
+        product = arith::SIToFPOp::create(b, own.getType(), product);
+      if (Value scales = op.getScales()) {
+        Value pair = LoadScalesOp::create(b, scales, chunk, 8 * r);
+        own = arith::MulFOp::create(
+            b, own,
+            vector::ShuffleOp::create(b, pair, pair,
+                                      ArrayRef<int64_t>{0, 1, 0, 1}));
+      }
+      SmallVector<int64_t> place = {t, r};
+      Value total = vector::FMAOp::create(
+          b, product, own, vector::ExtractOp::create(b, sums, place));
+      sums = vector::InsertOp::create(b, total, sums, place);
+    }
+  };
+  Int k = chunk * RecordAttr::kDepth;
+  for (int64_t t = 0; t < std::ssize(records); ++t) {
+    Value first = records[t].getNarrowWeights(0);
+    if (t > 0)
+      addProducts(t - 1);
+    products = NarrowMmaOp::create(b, type, first, op.getInput(), k, nullptr);
+    products = NarrowMmaOp::create(b, type, records[t].getNarrowWeights(1),
+                                   op.getInput(), k + RecordAttr::kDepth / 2,
+                                   products);
+    MmaWaitOp::create(b, TypeRange(), 1, ValueRange());
+  }
+  addProducts(std::ssize(records) - 1);
+  return sums;
+}
+
 /// The stream family: each warp loads the input's fragments for itself.
 static Value multiplyInWarps(ImplicitLocOpBuilder &b, ContractOp op, Int k,
                              ArrayRef<LoadedRecord> records) {
@@ -167,6 +209,9 @@ static void distribute(ContractOp op) {
   SmallVector<LoadedRecord, 2> records;
   for (int64_t t = 0; t < op.getSchedule().getRecords(); ++t)
     records.emplace_back(b, op, share.chunk, share.firstRecord + t);
+  if (op.getInput().getType().getElementBytes() == 1)
+    return IRRewriter(b).replaceOp(op,
+                                   multiplyNarrow(b, op, share.chunk, records));
   Int k = share.chunk * RecordAttr::kDepth;
   IRRewriter(b).replaceOp(op, op.getSchedule().getFamily() == ext::Family::Tile
                                   ? multiplyInWarpgroups(b, op, k, records)

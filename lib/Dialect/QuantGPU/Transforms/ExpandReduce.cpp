@@ -68,9 +68,13 @@ public:
              });
   }
 
-  /// The row groups to take at once: several if each has loads to wait for.
+  /// The row groups to take at once. Each batch waits for its loads, so they
+  /// are as large as the registers that the loop over K has left free.
   int64_t getBatch() const {
-    return llvm::any_of(perRow, llvm::IsaPred<memref::LoadOp>) ? 4 : 1;
+    constexpr int64_t kFreeRegisters = 32;
+    int64_t loads =
+        llvm::count_if(perRow, llvm::IsaPred<memref::LoadOp, vector::LoadOp>);
+    return loads == 0 ? 1 : std::max<int64_t>(kFreeRegisters / (2 * loads), 1);
   }
 
 private:
@@ -82,10 +86,10 @@ private:
 };
 } // namespace
 
-static Value getFragment(ImplicitLocOpBuilder &b, ReduceOp op, int64_t record,
-                         int64_t rowGroup) {
-  Value sums =
-      vector::ExtractOp::create(b, op.getSums(), ArrayRef({record, rowGroup}));
+static Value getFragment(ImplicitLocOpBuilder &b, ReduceOp op, int64_t number) {
+  int64_t groups = op.getSchedule().getRowGroups();
+  Value sums = vector::ExtractOp::create(
+      b, op.getSums(), ArrayRef({number / groups, number % groups}));
   if (op.getSchedule().getRows() > 1)
     return sums;
   // Nothing reads the second row, which spares the loop its arithmetic.
@@ -93,68 +97,86 @@ static Value getFragment(ImplicitLocOpBuilder &b, ReduceOp op, int64_t record,
                                    ArrayRef<int64_t>{0, 4, 2, 4});
 }
 
-static void finishInRegisters(ImplicitLocOpBuilder &b, ReduceOp op) {
+/// Runs the epilogue on a warp's fragments from `first` to `end`, which count
+/// row groups and then records. `getTotal` gives each one's.
+static void finish(ImplicitLocOpBuilder &b, ReduceOp op, int64_t first,
+                   int64_t end, function_ref<Value(int64_t)> getTotal) {
   ext::ScheduleAttr schedule = op.getSchedule();
+  int64_t groups = schedule.getRowGroups();
   Int firstRecord = getWarpShare(b, schedule).firstRecord;
-  for (int64_t t = 0; t < schedule.getRecords(); ++t) {
+  while (first < end) {
     // Otherwise every row's address is computed ahead of the loop over tiles,
     // or kept from one record to the next.
     Int lane = Int(b, PinOp::create(b, getThread(b))) % kWarpSize;
-    Epilogue epilogue(b, op, firstRecord + t, lane);
-    int64_t groups = schedule.getRowGroups(), batch = epilogue.getBatch();
-    for (int64_t first = 0; first < groups; first += batch)
-      epilogue.emit(Int::i32(b, first),
-                    llvm::map_to_vector(
-                        llvm::seq(first, std::min(first + batch, groups)),
-                        [&](int64_t r) { return getFragment(b, op, t, r); }));
+    Epilogue epilogue(b, op, firstRecord + first / groups, lane);
+    for (int64_t limit = std::min(end, (first / groups + 1) * groups);
+         first < limit;) {
+      int64_t next = std::min(first + epilogue.getBatch(), limit);
+      epilogue.emit(Int::i32(b, first % groups),
+                    llvm::map_to_vector(llvm::seq(first, next), getTotal));
+      first = next;
+    }
   }
 }
 
-/// The tile's fragments are dealt to the cluster's blocks in turn. A mailbox is
-/// laid out by fragment, part and lane, so each warp sends and reads whole
-/// lines. Pushing sums saves the round trip that pulling them would take.
+/// The warps that hold parts of the same sums each finish a run of the
+/// fragments, and push the others to their owners, which saves the round trip
+/// of pulling. A mailbox is laid out by warp along N, fragment, other part and
+/// lane, so each warp sends and reads whole lines.
 static void exchange(ImplicitLocOpBuilder &b, ReduceOp op, Value mailbox) {
   ext::ScheduleAttr schedule = op.getSchedule();
-  int64_t split = schedule.getSplit(), parts = schedule.getParts();
-  int64_t rowGroups = schedule.getRowGroups();
+  int64_t parts = schedule.getParts(), warpsK = schedule.getWarpsK();
+  int64_t fragments = int64_t{schedule.getRecords()} * schedule.getRowGroups();
+  auto getFirst = [&](int64_t part) {
+    return llvm::divideCeilSigned(part * fragments, parts);
+  };
   int64_t perQuad = getLanesPerQuad(schedule), lanes = 8 * perQuad;
   Int lane = getLane(b), rank = getRank(b, schedule);
   Int holdsRows =
       perQuad == 4 ? Int::constant(b, b.getI1Type(), 1) : lane % 4 < perQuad;
   Int laneSlot = perQuad == 4 ? lane : lane / 4 * perQuad + lane % 4 % perQuad;
-  auto getSlot = [&](Int owned, auto part) {
-    return (owned * parts + part) * lanes + laneSlot;
+  WarpShare share = getWarpShare(b, schedule);
+  Int part = rank * warpsK + share.chunk;
+  Int ownSlot = share.firstRecord / schedule.getRecords() *
+                    (getMailboxSlots(schedule) / schedule.getWarpsN()) +
+                laneSlot;
+  auto getSlot = [&](int64_t owner, int64_t fragment, Int other) {
+    return ownSlot + other * lanes +
+           (fragment - getFirst(owner / warpsK * warpsK)) * (parts - 1) * lanes;
+  };
+  auto forEachOwner = [&](function_ref<void(int64_t, int64_t, int64_t)> visit) {
+    for (int64_t owner = 0; owner < parts; ++owner)
+      if (getFirst(owner) < getFirst(owner + 1))
+        visit(owner, getFirst(owner), getFirst(owner + 1));
   };
 
-  WarpShare share = getWarpShare(b, schedule);
-  Int part = rank * schedule.getWarpsK() + share.chunk;
   MailboxOpenOp::create(b, mailbox);
-  emitIf(b, holdsRows, [&] {
-    for (int64_t t = 0; t < schedule.getRecords(); ++t)
-      for (int64_t r = 0; r < rowGroups; ++r) {
-        Int fragment = (share.firstRecord + t) * rowGroups + r;
-        MailboxSendOp::create(b, mailbox, getSlot(fragment / split, part),
-                              fragment % split, getFragment(b, op, t, r));
-      }
+  forEachOwner([&](int64_t owner, int64_t first, int64_t end) {
+    emitIf(b, holdsRows & part.differs(owner), [&] {
+      Int other = part - (Int::i32(b, owner) < part).toI32();
+      for (int64_t i = first; i < end; ++i)
+        MailboxSendOp::create(b, mailbox, getSlot(owner, i, other),
+                              Int::i32(b, owner / warpsK),
+                              getFragment(b, op, i));
+    });
   });
-
-  Int count = (Int::i32(b, schedule.getTileRecords() * rowGroups) +
-               (split - 1) - rank) /
-              split;
-  MailboxWaitOp::create(b, mailbox, count * (parts * lanes));
-  auto loop = scf::ForOp::create(b, getWarp(b), count,
-                                 Int::i32(b, schedule.getWarps()));
-  b.setInsertionPointToStart(loop.getBody());
-  Int owned(b, loop.getInductionVar());
-  Int fragment = owned * split + rank;
-  Epilogue epilogue(b, op, fragment / rowGroups, lane);
-  Value totals;
-  for (int64_t i = 0; i < parts; ++i) {
-    Value sums = MailboxReadOp::create(b, VectorType::get(4, b.getF32Type()),
-                                       mailbox, getSlot(owned, i));
-    totals = totals ? arith::AddFOp::create(b, totals, sums) : sums;
-  }
-  epilogue.emit(fragment % rowGroups, totals);
+  Int owned = ((rank + 1) * fragments).ceilDiv(schedule.getSplit()) -
+              (rank * fragments).ceilDiv(schedule.getSplit());
+  MailboxWaitOp::create(b, mailbox,
+                        owned * (schedule.getWarpsN() * (parts - 1) * lanes));
+  forEachOwner([&](int64_t owner, int64_t first, int64_t end) {
+    emitIf(b, part.equals(owner), [&] {
+      finish(b, op, first, end, [&](int64_t i) {
+        Value total = getFragment(b, op, i);
+        for (int64_t other = 0; other < parts - 1; ++other)
+          total = arith::AddFOp::create(
+              b, total,
+              MailboxReadOp::create(b, total.getType(), mailbox,
+                                    getSlot(owner, i, Int::i32(b, other))));
+        return total;
+      });
+    });
+  });
 }
 
 static LogicalResult expand(ReduceOp op) {
@@ -164,7 +186,8 @@ static LogicalResult expand(ReduceOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   ext::ScheduleAttr schedule = op.getSchedule();
   if (schedule.getParts() == 1) {
-    finishInRegisters(b, op);
+    finish(b, op, 0, int64_t{schedule.getRecords()} * schedule.getRowGroups(),
+           [&](int64_t i) { return getFragment(b, op, i); });
   } else {
     auto top = OpBuilder::atBlockBegin(&launch.getBody().front());
     Value mailbox = MailboxCreateOp::create(

@@ -49,19 +49,25 @@ static Value splitPair(ImplicitLocOpBuilder &b, Value both, Type element) {
   return vector::BitCastOp::create(b, VectorType::get(2, element), single);
 }
 
-/// The reverse, for halves.
-static Int joinPair(ImplicitLocOpBuilder &b, Value pair) {
+Int LoadedRecord::join(Value vector) const {
   return {b, vector::ExtractOp::create(
                  b,
                  vector::BitCastOp::create(
-                     b, VectorType::get(1, b.getI32Type()), pair),
+                     b, VectorType::get(1, b.getI32Type()), vector),
                  0)};
+}
+
+Value LoadedRecord::forColumns(function_ref<Value(int64_t)> get) const {
+  Value first = get(0), second = get(1);
+  return vector::FromElementsOp::create(
+      b, VectorType::get(4, b.getF32Type()),
+      ValueRange{first, first, second, second});
 }
 
 LoadedRecord::LoadedRecord(ImplicitLocOpBuilder &b, ContractOp op, Int chunk,
                            Int index)
     : b(b), record(op.getRecord()),
-      type(cast<FloatType>(op.getInput().getType().getElementType())) {
+      type(op.getInput().getType().getElementType()) {
   auto load = [&](int64_t count, unsigned bits, Int byte) {
     return LoadRecordOp::create(b,
                                 VectorType::get(count, b.getIntegerType(bits)),
@@ -116,7 +122,8 @@ Value LoadedRecord::makeFragment(
 
 Value LoadedRecord::decodeZero(int64_t group, int64_t column, int unit) const {
   if (!zeros) {
-    double bias = getCodeField(record.getCode(), type, column, unit).bias;
+    double bias =
+        getCodeField(record.getCode(), getFloatType(), column, unit).bias;
     return floatConstant(b, VectorType::get(2, type),
                          bias + std::ldexp(record.getZero(), unit));
   }
@@ -136,8 +143,8 @@ Value LoadedRecord::getFloatZero(int64_t group, int64_t column) const {
 Int LoadedRecord::getScaleBytes(int64_t group) const {
   Value bytes =
       splitPair(b, vector::ExtractOp::create(b, scales, group), b.getI8Type());
-  return joinPair(
-      b, arith::ExtUIOp::create(b, VectorType::get(2, b.getI16Type()), bytes));
+  return join(
+      arith::ExtUIOp::create(b, VectorType::get(2, b.getI16Type()), bytes));
 }
 
 Value LoadedRecord::getScale(int64_t group, int64_t column) const {
@@ -152,13 +159,8 @@ Value LoadedRecord::getScale(int64_t group, int64_t column) const {
         splitPair(b, vector::ExtractOp::create(b, scales, group), scale);
     return convertFloat(b, vector::ExtractOp::create(b, pair, column), f32);
   }
-  FloatType half = b.getF16Type();
-  int unit = getBareUnit(scale, half, 0);
-  Value pair = DecodeOp::create(b, VectorType::get(2, half),
-                                getScaleBytes(group), scale, 0, 0, unit);
-  return scaleByPower(
-      b, convertFloat(b, vector::ExtractOp::create(b, pair, column), f32),
-      -unit);
+  Value pair = WidenOp::create(b, vector::ExtractOp::create(b, scales, group));
+  return convertFloat(b, vector::ExtractOp::create(b, pair, column), f32);
 }
 
 Value LoadedRecord::subtractZero(Value codes, int64_t group, int64_t column,
@@ -173,7 +175,8 @@ Value LoadedRecord::subtractZero(Value codes, int64_t group, int64_t column,
       b, arith::MinNumFOp::create(
              b, arith::MaxNumFOp::create(b, zero, floatConstant(b, f32, 0)),
              floatConstant(b, f32, (1 << record.getBits()) - 1)));
-  double bias = getCodeField(record.getCode(), type, column, unit).bias;
+  double bias =
+      getCodeField(record.getCode(), getFloatType(), column, unit).bias;
   Value first = arith::AddFOp::create(b, scaleByPower(b, whole, unit),
                                       floatConstant(b, f32, bias));
   Value second = scaleByPower(b, arith::SubFOp::create(b, zero, whole), unit);
@@ -187,7 +190,7 @@ Value LoadedRecord::subtractZero(Value codes, int64_t group, int64_t column,
 Value LoadedRecord::applyPowerScale(Value values, int64_t group, int64_t column,
                                     int unit) const {
   int64_t bias = getMaxExponent(type),
-          mantissa = FloatType(type).getFPMantissaWidth() - 1;
+          mantissa = getFloatType().getFPMantissaWidth() - 1;
   Type i16 = b.getI16Type();
   auto splat = [&](int64_t number) -> Value {
     return arith::ConstantOp::create(
@@ -211,14 +214,13 @@ Value LoadedRecord::applyPowerScale(Value values, int64_t group, int64_t column,
   bool needsThird = type.isF16() && record.getBits() == 8;
   Value kept =
       arith::MinSIOp::create(b, sum, splat(4 * bias + (needsThird ? 0 : 2)));
-  Int both = joinPair(b, kept), first = (both >> 1) & 0x7fff7fff;
+  Int both = join(kept), first = (both >> 1) & 0x7fff7fff;
   multiply(first);
   multiply(both - first);
   if (needsThird)
-    multiply(
-        joinPair(b, arith::MinSIOp::create(
-                        b, arith::SubIOp::create(b, sum, kept), splat(bias))) +
-        bias * 0x10001);
+    multiply(join(arith::MinSIOp::create(b, arith::SubIOp::create(b, sum, kept),
+                                         splat(bias))) +
+             bias * 0x10001);
   return values;
 }
 
@@ -231,9 +233,14 @@ Value LoadedRecord::applyScale(Value values, int64_t group, int64_t column,
   if (isa<Float8E8M0FNUType>(scale))
     return applyPowerScale(values, group, column, unit);
   if (sumUnit != 0) {
-    int scaleUnit = getBareUnit(scale, type, 0);
-    Value pair = DecodeOp::create(b, values.getType(), getScaleBytes(group),
-                                  scale, 0, 0, scaleUnit);
+    int scaleUnit = type.isF16() ? 0 : getBareUnit(scale, getFloatType(), 0);
+    Value pair =
+        type.isF16()
+            ? WidenOp::create(b, vector::ExtractOp::create(b, scales, group))
+                  .getResult()
+            : DecodeOp::create(b, values.getType(), getScaleBytes(group), scale,
+                               0, 0, scaleUnit)
+                  .getResult();
     pair = scaleByPower(b, pair, -scaleUnit - unit - sumUnit);
     return arith::MulFOp::create(b, values, repeat(b, pair, column));
   }
@@ -262,7 +269,7 @@ Value LoadedRecord::getWeights(int64_t i) const {
   int64_t group = i * RecordAttr::kMinGroup / record.getGroup();
   Type code = record.getCode();
   bool isInteger = code.isInteger();
-  int unit = isInteger ? 0 : getBareUnit(code, type, 0);
+  int unit = isInteger ? 0 : getBareUnit(code, getFloatType(), 0);
   // A small scale that is not already f16 would become subnormal.
   if (isInteger && type.isF16() && record.getScale() &&
       !record.getScale().isF16())
@@ -276,8 +283,9 @@ Value LoadedRecord::getWeights(int64_t i) const {
 }
 
 int LoadedRecord::getCodesUnit(int64_t column) const {
-  return canMultiplyBare(type) ? getBareUnit(record.getCode(), type, column)
-                               : 0;
+  return canMultiplyBare(getFloatType())
+             ? getBareUnit(record.getCode(), getFloatType(), column)
+             : 0;
 }
 
 Value LoadedRecord::getCodes(int64_t i) const {
@@ -285,7 +293,7 @@ Value LoadedRecord::getCodes(int64_t i) const {
     int unit = getCodesUnit(number % 2);
     if (record.getCode().isInteger())
       return decodeRegister(number, unit);
-    int bare = getBareUnit(record.getCode(), type, 0);
+    int bare = getBareUnit(record.getCode(), getFloatType(), 0);
     return scaleByPower(b, decodeRegister(number, bare), unit - bare);
   });
 }
@@ -293,18 +301,15 @@ Value LoadedRecord::getCodes(int64_t i) const {
 Value LoadedRecord::addGroup(int64_t group, Value sums, Value products,
                              Value inputSum) const {
   Type f32 = b.getF32Type();
-  auto forColumns = [&](function_ref<Value(int64_t, int)> get) -> Value {
-    Value first = get(0, getCodesUnit(0)), second = get(1, getCodesUnit(1));
-    return vector::FromElementsOp::create(
-        b, sums.getType(), ValueRange{first, first, second, second});
-  };
   if (record.getCode().isInteger()) {
-    Value zero = forColumns([&](int64_t column, int unit) -> Value {
+    Value zero = forColumns([&](int64_t column) -> Value {
+      int unit = getCodesUnit(column);
       if (!isa_and_present<FloatType>(record.getZeros()))
         return convertFloat(
             b, vector::ExtractOp::create(b, decodeZero(group, column, unit), 0),
             f32);
-      double bias = getCodeField(record.getCode(), type, column, unit).bias;
+      double bias =
+          getCodeField(record.getCode(), getFloatType(), column, unit).bias;
       return arith::AddFOp::create(
           b, scaleByPower(b, getFloatZero(group, column), unit),
           floatConstant(b, f32, bias));
@@ -312,7 +317,8 @@ Value LoadedRecord::addGroup(int64_t group, Value sums, Value products,
     products = vector::FMAOp::create(b, arith::NegFOp::create(b, zero),
                                      inputSum, products);
   }
-  Value factor = forColumns([&](int64_t column, int unit) {
+  Value factor = forColumns([&](int64_t column) -> Value {
+    int unit = getCodesUnit(column);
     Real scale(b, scaleByPower(b, getScale(group, column),
                                -unit - getSumUnit(record)));
     // Far beyond f16, any product but 0 still overflows the result.

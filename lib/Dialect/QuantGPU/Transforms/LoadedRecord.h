@@ -29,7 +29,23 @@ public:
   mlir::Value addGroup(int64_t group, mlir::Value sums, mlir::Value products,
                        mlir::Value inputSum) const;
 
+  /// For an 8-bit input: half of the weights in its type, unscaled, and what
+  /// turns a lane's four products with them into sums.
+  mlir::Value getNarrowWeights(int64_t half) const;
+  mlir::Value getNarrowFactors() const;
+
 private:
+  mlir::Value getNarrowWord(int64_t i, int64_t column) const;
+  bool staysHigh() const;
+  /// A vector of 32 bits, as a word.
+  Int join(mlir::Value vector) const;
+  /// A value for each of a lane's four sums.
+  mlir::Value
+  forColumns(llvm::function_ref<mlir::Value(int64_t column)> get) const;
+  mlir::FloatType getFloatType() const {
+    return llvm::cast<mlir::FloatType>(type);
+  }
+
   mlir::Value decode(mlir::Value word, int64_t shift, int64_t column,
                      int unit) const;
   mlir::Value decodeRegister(int64_t number, int unit) const;
@@ -56,7 +72,8 @@ private:
 
   mlir::ImplicitLocOpBuilder &b;
   ext::RecordAttr record;
-  mlir::FloatType type;
+  /// The input's.
+  mlir::Type type;
   llvm::SmallVector<mlir::Value> words;
   /// For each group, one integer that holds both columns' values.
   mlir::Value scales;

@@ -71,14 +71,15 @@ static void overlap(scf::ForOp loop) {
   IRRewriter rewriter(b);
   Value ring = release.getRing();
   Value none = Int::i32(b, -1);
-  auto releaseHeld = [&](Value held) {
-    RingReleaseOp::create(b, ring, held, Int(b, held).differs(none),
+  auto releaseHeld = [&](Value held, Value step) {
+    RingReleaseOp::create(b, ring, step, Int(b, held).differs(none),
                           /*after_mma=*/false);
   };
+  Value step = release.getStep();
   loop = cast<scf::ForOp>(*loop.replaceWithAdditionalYields(
       rewriter, none, /*replaceInitOperandUsesInLoop=*/false,
       [&](OpBuilder &, Location, ArrayRef<BlockArgument>) {
-        return SmallVector<Value>{release.getStep()};
+        return SmallVector<Value>{step};
       }));
   rewriter.eraseOp(release);
 
@@ -87,7 +88,8 @@ static void overlap(scf::ForOp loop) {
     b.setInsertionPointAfter(batch);
     MmaWaitOp::create(b, TypeRange(), 1, ValueRange());
     if (batch == batches.front())
-      releaseHeld(loop.getRegionIterArgs().back());
+      releaseHeld(loop.getRegionIterArgs().back(),
+                  Int(b, loop.getYieldedValues().back()) - 1);
   }
 
   b.setInsertionPointAfter(loop);
@@ -99,11 +101,99 @@ static void overlap(scf::ForOp loop) {
   auto wait = MmaWaitOp::create(b, ValueRange(sums).getTypes(), 0, sums);
   for (auto [before, after] : llvm::zip(sums, wait.getResults()))
     rewriter.replaceAllUsesExcept(before, after, wait);
-  releaseHeld(loop.getResults().back());
+  releaseHeld(loop.getResults().back(), loop.getResults().back());
+}
+
+/// Moves the wait that ends each iteration, and all that it feeds, down to the
+/// next iteration's first batch. The first iteration adds products of 0.
+///
+///   for {                  for (carried = 0) {
+///     decode; mma    =>      decode; finish(carried); mma
+///     finish               }
+///   }                      finish(carried)
+static void deferFinish(scf::ForOp loop) {
+  Block *body = loop.getBody();
+  auto batches = body->getOps<NarrowMmaOp>();
+  // The input's scales would have to outlive their step.
+  if (batches.empty() || !body->getOps<LoadScalesOp>().empty() ||
+      loop.getNumResults() != 1 ||
+      !matchPattern(loop.getInits().front(), m_AnyZeroFloat()))
+    return;
+  auto waits = llvm::to_vector(body->getOps<MmaWaitOp>());
+  if (waits.empty() || waits.back().getPending() != 0)
+    return;
+  SmallVector<Operation *> finish;
+  SetVector<Value> carried;
+  RingReleaseOp release;
+  for (Operation *op = waits.back(); op != body->getTerminator();
+       op = op->getNextNode()) {
+    if (isa<RingReleaseOp>(op) && !release) {
+      release = cast<RingReleaseOp>(op);
+      continue;
+    }
+    if (op != waits.back() && !isMemoryEffectFree(op))
+      return;
+    finish.push_back(op);
+    for (Value operand : op->getOperands())
+      if (!loop.isDefinedOutsideOfLoop(operand) &&
+          !llvm::is_contained(finish, operand.getDefiningOp()))
+        carried.insert(operand);
+  }
+  Operation *first = *batches.begin();
+  BlockArgument sums = loop.getRegionIterArg(0);
+  if (!release || release.getCondition() ||
+      release.getRing().getType().getStages() < 2 ||
+      llvm::any_of(sums.getUsers(), [&](Operation *user) {
+        return !first->isBeforeInBlock(body->findAncestorOpInBlock(*user));
+      }))
+    return;
+
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  IRRewriter rewriter(b);
+  Value ring = release.getRing(), step = release.getStep(),
+        total = loop.getYieldedValues().front();
+  SmallVector<Value> inits =
+      llvm::map_to_vector(carried, [&](Value value) -> Value {
+        return arith::ConstantOp::create(b, b.getZeroAttr(value.getType()));
+      });
+  Value none = Int::i32(b, -1);
+  inits.push_back(none);
+  auto next = scf::ForOp::create(b, loop.getLowerBound(), loop.getUpperBound(),
+                                 loop.getStep(), inits);
+  auto emitFinish = [&](ValueRange values, Value released) {
+    IRMapping mapping;
+    mapping.map(carried, values);
+    for (Operation *op : finish) {
+      b.clone(*op, mapping);
+      if (op == finish.front())
+        RingReleaseOp::create(b, ring, released,
+                              Int(b, values.back()).differs(none),
+                              /*after_mma=*/false);
+    }
+    return mapping.lookup(total);
+  };
+  b.setInsertionPointAfter(next);
+  rewriter.replaceAllUsesWith(
+      loop.getResult(0),
+      emitFinish(next.getResults(), next.getResults().back()));
+  auto get = cast<NarrowMmaOp>(first).getTile().getDefiningOp<RingGetOp>();
+  b.setInsertionPoint(get && get->getBlock() == body ? get : first);
+  Value before = emitFinish(next.getRegionIterArgs(), Int(b, step) - 1);
+  SmallVector<Value> yielded(carried.begin(), carried.end());
+  yielded.push_back(step);
+  body->getTerminator()->setOperands(yielded);
+  rewriter.eraseOp(release);
+  for (Operation *op : llvm::reverse(finish))
+    rewriter.eraseOp(op);
+  rewriter.mergeBlocks(body, next.getBody(), {next.getInductionVar(), before});
+  rewriter.eraseOp(loop);
 }
 
 namespace {
 struct OverlapMma : kernel::impl::OverlapMmaPassBase<OverlapMma> {
-  void runOnOperation() override { getOperation().walk(overlap); }
+  void runOnOperation() override {
+    getOperation().walk(overlap);
+    getOperation().walk(deferFinish);
+  }
 };
 } // namespace

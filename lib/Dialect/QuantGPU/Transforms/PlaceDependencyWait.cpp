@@ -8,6 +8,8 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
+#include "quant-opt/Support/Emit.h"
+#include "quant-opt/Target/Resources.h"
 #include "quant-opt/Target/TargetInfo.h"
 
 namespace quant_opt::kernel {
@@ -41,28 +43,81 @@ static void placeWait(Block &role, bool always, Location loc) {
   AwaitPredecessorOp::create(b, loc);
 }
 
-/// Whether the kernel after `launch` is known to be of the general path.
-static bool precedesGeneral(gpu::LaunchOp launch) {
-  for (Operation *op = launch->getNextNode(); op && op->getNumRegions() <= 1;
-       op = op->getNextNode())
-    if (auto next = dyn_cast<gpu::LaunchOp>(op))
-      return !getSchedule(next) &&
-             !next->hasAttr(ext::QuantExtDialect::kLaunchAttr);
+/// Adds the launches that can come first from `op` on, in any branch. Fails if
+/// the block can end without one.
+static bool addFirstLaunches(Operation *op,
+                             SmallVectorImpl<gpu::LaunchOp> &launches) {
+  for (; op; op = op->getNextNode()) {
+    if (auto launch = dyn_cast<gpu::LaunchOp>(op)) {
+      launches.push_back(launch);
+      return true;
+    }
+    if (isa<scf::IfOp>(op))
+      return llvm::all_of(op->getRegions(), [&](Region &arm) {
+        return !arm.empty() && addFirstLaunches(&arm.front().front(), launches);
+      });
+  }
   return false;
+}
+
+static bool takesPartOfAnSM(gpu::LaunchOp launch) {
+  return getSchedule(launch) && getSchedule(launch).getOccupancy() > 1;
+}
+
+/// Gives a general `launch` the blocks of the `matmul` after it, if it fits in
+/// them.
+static bool fillCard(gpu::LaunchOp launch, gpu::LaunchOp matmul,
+                     const TargetInfo &target) {
+  ext::ScheduleAttr schedule = getSchedule(matmul);
+  int64_t room = target.getSharedBytesPerBlock(schedule.getOccupancy()),
+          scratch = 0;
+  Block &body = launch.getBody().front();
+  for (ScratchOp op : body.getOps<ScratchOp>())
+    scratch += getSlotBytes(op.getType().getNumElements(), /*swizzled=*/false);
+  if (scratch > room || launch->hasAttr(ext::QuantExtDialect::kLaunchAttr))
+    return false;
+  ImplicitLocOpBuilder b(launch.getLoc(), launch);
+  Int needed(b, launch.getGridSizeX());
+  launch.getGridSizeXMutable().assign(
+      needed.max(target.multiprocessors).ceilDiv(2) * 2);
+  launch.getDynamicSharedMemorySizeMutable().assign(Int::i32(b, room));
+  setClusterSize(launch, 2);
+  // Spare blocks keep their place until the matmul has found its own.
+  constexpr int64_t kNanoseconds = 500;
+  b.setInsertionPointToStart(&body);
+  auto branch = scf::IfOp::create(b, getBlock(b) < needed.toI32(),
+                                  /*withElseRegion=*/true);
+  for (Operation &op : llvm::make_early_inc_range(llvm::make_range(
+           std::next(branch->getIterator()), std::prev(body.end()))))
+    op.moveBefore(isa<ScratchOp>(op) ? branch.getOperation()
+                                     : branch.thenYield());
+  b.setInsertionPoint(branch.elseYield());
+  NVVM::NanosleepOp::create(b, Int::i32(b, kNanoseconds));
+  return true;
 }
 
 /// Blocks that take half an SM go wherever there is room first. If they start
 /// while SMs are unevenly free, some SMs get two and others none, and each
 /// later kernel inherits the holes. So a kernel that such blocks may follow
 /// starts them early only if it leaves each SM the same half.
-static bool mayStartSuccessor(gpu::LaunchOp launch) {
+static bool prepareForSuccessor(gpu::LaunchOp launch,
+                                const TargetInfo &target) {
   if (ext::ScheduleAttr schedule = getSchedule(launch))
     return schedule.getOccupancy() > 1 ||
            schedule.getFamily() != ext::Family::Stream;
-  return precedesGeneral(launch);
+  SmallVector<gpu::LaunchOp> next;
+  if (!addFirstLaunches(launch->getNextNode(), next))
+    return false;
+  if (next.size() == 1 && takesPartOfAnSM(next.front()))
+    return fillCard(launch, next.front(), target);
+  return llvm::none_of(next, [](gpu::LaunchOp other) {
+    return takesPartOfAnSM(other) ||
+           (!getSchedule(other) &&
+            other->hasAttr(ext::QuantExtDialect::kLaunchAttr));
+  });
 }
 
-static void place(gpu::LaunchOp launch) {
+static void place(gpu::LaunchOp launch, const TargetInfo &target) {
   Block &body = launch.getBody().front();
   if (launch
           .walk([](Operation *op) {
@@ -72,8 +127,9 @@ static void place(gpu::LaunchOp launch) {
           })
           .wasInterrupted())
     return;
+  bool startsEarly = prepareForSuccessor(launch, target);
   auto b = OpBuilder::atBlockBegin(&body);
-  if (mayStartSuccessor(launch))
+  if (startsEarly)
     StartSuccessorOp::create(b, launch.getLoc());
 
   // Roles wait for themselves only if nothing beside them needs to.
@@ -96,11 +152,13 @@ struct PlaceDependencyWait
     : kernel::impl::PlaceDependencyWaitPassBase<PlaceDependencyWait> {
   using Base::Base;
   void runOnOperation() override {
-    FailureOr<TargetInfo> target = lookupTarget(getOperation(), chip);
+    FailureOr<TargetInfo> target =
+        lookupTarget(getOperation(), chip, multiprocessors);
     if (failed(target))
       return signalPassFailure();
     if (target->hasDependentLaunch)
-      getOperation().walk(place);
+      getOperation().walk(
+          [&](gpu::LaunchOp launch) { place(launch, *target); });
   }
 };
 } // namespace

@@ -66,6 +66,8 @@ static LogicalResult plan(gpu::LaunchOp launch, const TargetInfo &target) {
            << end + total - barriers;
 
   ImplicitLocOpBuilder b(launch.getLoc(), launch);
+  if (Value asked = launch.getDynamicSharedMemorySize())
+    end = std::max(end, getConstantIntValue(asked).value_or(0));
   launch.getDynamicSharedMemorySizeMutable().assign(
       Int::i32(b, barriers == total ? end : total));
   return success();

@@ -22,8 +22,6 @@ namespace {
 /// A `stage`, and all that a producer must repeat to run it.
 struct Copy {
   StageOp stage;
-  /// Outermost first.
-  SmallVector<scf::ForOp> loops;
   SetVector<Operation *> needed;
 };
 } // namespace
@@ -46,17 +44,8 @@ static LogicalResult addSlice(Value value, gpu::LaunchOp launch,
                  }));
 }
 
-static bool variesIn(Value value, scf::ForOp loop) {
-  if (loop.isDefinedOutsideOfLoop(value))
-    return false;
-  Operation *op = value.getDefiningOp();
-  return !op || llvm::any_of(op->getOperands(), [&](Value operand) {
-    return variesIn(operand, loop);
-  });
-}
-
 static FailureOr<Copy> analyze(StageOp stage, gpu::LaunchOp launch) {
-  Copy copy = {stage, {}, {}};
+  Copy copy = {stage, {}};
   SmallVector<Value> values = stage->getOperands();
   for (Operation *op = stage->getParentOp(); op != launch;
        op = op->getParentOp()) {
@@ -66,55 +55,70 @@ static FailureOr<Copy> analyze(StageOp stage, gpu::LaunchOp launch) {
       return stage.emitOpError("expected only loops that count an i32 by one "
                                "around it, got ")
              << op->getName();
-    copy.loops.insert(copy.loops.begin(), loop);
+
     values.append({loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
   }
   for (Value value : values)
     if (failed(addSlice(value, launch, copy.needed)))
       return stage.emitOpError("expected offsets and loop bounds that another "
                                "warp can compute");
-  for (scf::ForOp loop : copy.loops)
-    if (variesIn(loop.getLowerBound(), copy.loops.front()) ||
-        variesIn(loop.getUpperBound(), copy.loops.front()))
-      return stage.emitOpError("expected the same number of steps in each "
-                               "iteration of an outer loop");
   return copy;
 }
 
-/// How many times the innermost body has run before.
-static Value countSteps(ImplicitLocOpBuilder &b, ArrayRef<scf::ForOp> loops) {
-  Int step = Int::i32(b, 0);
-  for (scf::ForOp loop : loops) {
-    Value first = loop.getLowerBound();
-    step = step * (Int(b, loop.getUpperBound()) - first) +
-           (Int(b, loop.getInductionVar()) - first);
+/// How many times the builder's position has been reached before. Outer loops
+/// carry the count, as the inner one need not always be as long.
+static Value countSteps(ImplicitLocOpBuilder &b) {
+  auto getOuter = [](Operation *op) {
+    return dyn_cast<scf::ForOp>(op->getParentOp());
+  };
+  auto inner = dyn_cast<scf::ForOp>(b.getBlock()->getParentOp());
+  if (!inner)
+    return Int::i32(b, 0);
+  SmallVector<scf::ForOp> outer;
+  for (scf::ForOp loop = getOuter(inner); loop; loop = getOuter(loop))
+    outer.push_back(loop);
+  ImplicitLocOpBuilder around(b.getLoc(), outer.empty() ? inner : outer.back());
+  IRRewriter rewriter(around);
+  Value before = Int::i32(around, 0);
+  for (scf::ForOp &loop : llvm::reverse(outer)) {
+    loop = cast<scf::ForOp>(*loop.replaceWithAdditionalIterOperands(
+        rewriter, before, /*replaceInitOperandUsesInLoop=*/false));
+    before = loop.getRegionIterArgs().back();
   }
-  return step;
+  around.setInsertionPoint(inner);
+  Int offset = Int(around, before) - inner.getLowerBound();
+  Value after = outer.empty() ? Value() : offset + inner.getUpperBound();
+  for (scf::ForOp loop : outer) {
+    loop.getYieldedValuesMutable()->back().set(after);
+    after = loop.getResults().back();
+  }
+  return Int(b, inner.getInductionVar()) + Value(offset);
 }
 
 /// Repeats the part of `block` that leads to the copy, which becomes a put.
 static void emitProducer(ImplicitLocOpBuilder &b, Block &block, Copy &copy,
-                         Value ring, IRMapping &mapping,
-                         SmallVector<scf::ForOp> loops = {}) {
+                         Value ring, IRMapping &mapping) {
   auto lookup = [&](Value value) { return mapping.lookupOrDefault(value); };
   for (Operation &op : block) {
     if (copy.needed.contains(&op)) {
       b.clone(op, mapping);
     } else if (&op == copy.stage) {
       StageOp stage = copy.stage;
-      RingPutOp::create(
-          b, ring, countSteps(b, loops), lookup(stage.getSource()),
+      auto put = RingPutOp::create(
+          b, ring, Int::i32(b, 0), lookup(stage.getSource()),
           llvm::map_to_vector(stage.getOffsets(), lookup), stage.getZeroFill(),
           stage.getInvariant(), stage.getReadOnce());
+      b.setInsertionPoint(put);
+      put.getStepMutable().assign(countSteps(b));
       return;
     } else if (op.isAncestor(copy.stage)) {
       auto loop = cast<scf::ForOp>(op);
-      loops.push_back(scf::ForOp::create(b, lookup(loop.getLowerBound()),
-                                         lookup(loop.getUpperBound()),
-                                         lookup(loop.getStep())));
-      mapping.map(loop.getInductionVar(), loops.back().getInductionVar());
-      b.setInsertionPointToStart(loops.back().getBody());
-      return emitProducer(b, *loop.getBody(), copy, ring, mapping, loops);
+      auto own = scf::ForOp::create(b, lookup(loop.getLowerBound()),
+                                    lookup(loop.getUpperBound()),
+                                    lookup(loop.getStep()));
+      mapping.map(loop.getInductionVar(), own.getInductionVar());
+      b.setInsertionPointToStart(own.getBody());
+      return emitProducer(b, *loop.getBody(), copy, ring, mapping);
     }
   }
 }
@@ -125,8 +129,8 @@ static void emitProducer(ImplicitLocOpBuilder &b, Block &block, Copy &copy,
 /// copy that it allows. A tile that lanes load is therefore released at the
 /// start of the next step, when their values have all been used; a proxy fence
 /// would do too, but costs 5% of the time.
-static void emitConsumer(ImplicitLocOpBuilder &b, Copy &copy, Value ring) {
-  StageOp stage = copy.stage;
+static void emitConsumer(ImplicitLocOpBuilder &b, StageOp stage, Value ring,
+                         Value step) {
   SmallVector<Operation *> users =
       llvm::map_to_vector(stage->getUsers(), [&](Operation *user) {
         return stage->getBlock()->findAncestorOpInBlock(*user);
@@ -137,14 +141,19 @@ static void emitConsumer(ImplicitLocOpBuilder &b, Copy &copy, Value ring) {
     return first->isBeforeInBlock(second);
   });
   b.setInsertionPoint(stage);
-  Value step = countSteps(b, copy.loops);
-  bool isLoaded = !llvm::all_of(users, llvm::IsaPred<WarpgroupMmaOp>);
+
+  bool isLoaded =
+      !llvm::all_of(users, llvm::IsaPred<WarpgroupMmaOp, NarrowMmaOp>);
   if (isLoaded)
     RingReleaseOp::create(b, ring, Int(b, step) - 1, Int(b, step).differs(0),
                           /*after_mma=*/false);
   b.setInsertionPoint(users.front());
   Value tile = RingGetOp::create(b, ring, step);
-  b.setInsertionPointAfter(users.back());
+  Operation *last = users.back();
+  while (isa<NarrowMmaOp>(users.back()) && last->getNextNode() &&
+         !(isa<MmaWaitOp>(last) && cast<MmaWaitOp>(last).getPending() == 0))
+    last = last->getNextNode();
+  b.setInsertionPointAfter(last);
   if (!isLoaded)
     RingReleaseOp::create(b, ring, step, /*condition=*/nullptr,
                           /*after_mma=*/false);
@@ -164,10 +173,10 @@ static LogicalResult specialize(gpu::LaunchOp launch,
   if (analyzed.wasInterrupted() || copies.empty())
     return failure(analyzed.wasInterrupted());
   ext::ScheduleAttr schedule = getSchedule(launch);
-  if (!schedule || copies.size() > kProducerWarps ||
+  if (!schedule || copies.size() > kWarpgroupWarps ||
       !launch.getBody().hasOneBlock())
     return launch.emitOpError("expected a schedule, one block and at most ")
-           << kProducerWarps << " copies";
+           << kWarpgroupWarps << " copies";
 
   ImplicitLocOpBuilder b(launch.getLoc(), launch);
   RegisterSplit split = splitRegisters(schedule, target);
@@ -192,7 +201,8 @@ static LogicalResult specialize(gpu::LaunchOp launch,
   for (Copy &copy : copies)
     rings.push_back(RingCreateOp::create(
         b, b.getType<RingType>(copy.stage.getStages(), copy.stage.getType()),
-        schedule.getWarps(), /*offset=*/nullptr, /*barriers=*/nullptr));
+        schedule.getWarps(), copy.stage.getMulticast(), /*offset=*/nullptr,
+        /*barriers=*/nullptr));
   auto roles =
       SpecializeOp::create(b, schedule.getWarps(), registers, copies.size());
 
@@ -206,8 +216,14 @@ static LogicalResult specialize(gpu::LaunchOp launch,
     b.createBlock(&region);
     emitProducer(b, *consumers, copy, ring, mapping);
   }
-  for (auto [copy, ring] : llvm::zip(copies, rings))
-    emitConsumer(b, copy, ring);
+  DenseMap<Block *, Value> steps;
+  for (auto [copy, ring] : llvm::zip(copies, rings)) {
+    Block *block = copy.stage->getBlock();
+    b.setInsertionPointToStart(block);
+    if (!steps.contains(block))
+      steps[block] = countSteps(b);
+    emitConsumer(b, copy.stage, ring, steps[block]);
+  }
   return success();
 }
 

@@ -14,7 +14,7 @@ class QuantExt_FusedOp<string mnemonic, list<Trait> traits = []>
         DestinationStyleOpInterface, IsolatedFromAbove, SingleBlock,
         DeclareOpInterfaceMethods<MemoryEffectsOpInterface>])>;
 
-def QuantExt_FusedMatmulOp : QuantExt_FusedOp<"fused_matmul"> {
+def QuantExt_FusedMatmulOp : QuantExt_FusedOp<"fused_matmul", [AttrSizedOperandSegments]> {
   let summary = "Decodes, multiplies, and runs an elementwise epilogue";
   let description = [{
     Multiplies `input` by the weight that `records` hold. The region turns each
@@ -28,6 +28,7 @@ def QuantExt_FusedMatmulOp : QuantExt_FusedOp<"fused_matmul"> {
     | `paired` | Each result comes from two neighbouring columns' sums |
     | `diagonal` | Each 128 columns of results come from the same of the input |
     | An input of rank 3 | It and the weight are panels of FP4 |
+    | An input of 8 bits | Its codes, signed if integers, come in the records' order, and may have `input_scales` for each row, or each 128 of one |
 
     ```mlir
     %y = quant_ext.fused_matmul #record
@@ -41,8 +42,9 @@ def QuantExt_FusedMatmulOp : QuantExt_FusedOp<"fused_matmul"> {
     } -> tensor<?x64xf16>
     ```
   }];
-  let arguments = (ins QuantExt_Shaped<[F16, BF16, I32], [2, 3]>:$input,
+  let arguments = (ins QuantExt_Shaped<[F16, BF16, F8E4M3FN, I8, I32], [2, 3]>:$input,
                        QuantExt_Shaped<[I32], [3]>:$records,
+                       Optional<QuantExt_Shaped<[F32], [2]>>:$input_scales,
                        Variadic<AnyShaped>:$extras,
                        QuantExt_Shaped<[AnyFloat, AnySignlessInteger], [2]>:$init,
                        QuantExt_RecordAttr:$record, AffineMapArrayAttr:$maps,
@@ -53,6 +55,7 @@ def QuantExt_FusedMatmulOp : QuantExt_FusedOp<"fused_matmul"> {
   let assemblyFormat = [{
     (`paired` $paired^)? (`diagonal` $diagonal^)? $record (`schedule` $schedule^)? attr-dict
     `ins` `(` $input `,` $records `:` type($input) `,` type($records) `)`
+    (`input_scales` `(` $input_scales^ `:` type($input_scales) `)`)?
     (`extras` `(` $extras^ `:` type($extras) `)`)? `maps` $maps
     `outs` `(` $init `:` type($init) `)` $epilogue (`->` type($result)^)?
   }];
@@ -64,6 +67,10 @@ def QuantExt_FusedMatmulOp : QuantExt_FusedOp<"fused_matmul"> {
     mlir::MutableOperandRange getDpsInitsMutable() { return getInitMutable(); }
     bool hasPanels() { return getInput().getType().getRank() == 3; }
 
+    bool isNarrow() { return getInput().getType().getElementTypeBitWidth() == 8; }
+    bool hasGroupScales() {
+      return getInputScales() && getInputScales().getType().getDimSize(1) != 1;
+    }
     /// The length of each sum.
     int64_t getDepth();
     /// The sums that make up a result.

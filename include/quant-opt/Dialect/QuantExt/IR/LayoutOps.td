@@ -70,7 +70,7 @@ def QuantExt_RepackOp : QuantExt_Op<"repack", [Pure, AttrSizedOperandSegments]> 
   let extraClassDeclaration = [{
     /// The records that hold such a weight in `format`, or null if none can.
     static RecordAttr inferRecord(FormatAttr format, int64_t depth,
-                                  int64_t columns, bool transposed);
+                                  int64_t columns, bool transposed, bool forBf16);
   }];
 }
 

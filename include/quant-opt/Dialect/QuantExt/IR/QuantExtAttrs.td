@@ -32,6 +32,10 @@ def QuantExt_Dialect : Dialect {
     /// and of the function that tells whether the two kinds of kernel agree.
     static constexpr llvm::StringLiteral kPortableAttr = "quant_ext.portable";
     static constexpr llvm::StringLiteral kCheckAttr = "quant_ext.check";
+    /// On a function with 8-bit matmuls: the symbol of its twin for few rows.
+    static constexpr llvm::StringLiteral kFewRowsAttr = "quant_ext.few_rows";
+    /// On each of those two: the fewest and the most rows that it will be given.
+    static constexpr llvm::StringLiteral kRowsAttr = "quant_ext.rows";
     /// On a module: schedules that were short of registers, and are not to be chosen.
     static constexpr llvm::StringLiteral kAvoidAttr = "quant_ext.avoid";
     /// On neighbouring fused ops: those with the same number share a launch.
@@ -158,12 +162,14 @@ def QuantExt_RecordAttr : QuantExt_Attr<"Record", "record"> {
     in the order that the tensor cores take them, then a `scale` for each
     `group` rows of each column, then as many zero points of type `zeros`.
     Without `zeros` they all equal `zero`, and without `scale` the epilogue
-    scales. Records are private to one version of the compiler, and never stored.
+    scales. The bits of FP4 codes are spread to suit f16 or, if `for_bf16`, that
+    type. Records are private to one version of the compiler, and never stored.
   }];
   let parameters = (ins "::mlir::Type":$code, "unsigned":$group,
                         OptionalParameter<"::mlir::FloatType">:$scale,
                         OptionalParameter<"::mlir::Type">:$zeros,
-                        DefaultValuedParameter<"unsigned", "0">:$zero);
+                        DefaultValuedParameter<"unsigned", "0">:$zero,
+                        DefaultValuedParameter<"bool", "false">:$for_bf16);
   let extraClassDeclaration = [{
     static constexpr int64_t kColumns = 16;
     static constexpr int64_t kDepth = 128;
@@ -174,7 +180,7 @@ def QuantExt_RecordAttr : QuantExt_Attr<"Record", "record"> {
 
     /// The records of a plain weight of f16 or bf16.
     static RecordAttr getDense(mlir::Type type) {
-      return get(type.getContext(), type, kDepth, nullptr, nullptr, 0);
+      return get(type.getContext(), type, kDepth, nullptr, nullptr, 0, false);
     }
 
     unsigned getBits() const { return getCode().getIntOrFloatBitWidth(); }
@@ -186,6 +192,8 @@ def QuantExt_RecordAttr : QuantExt_Attr<"Record", "record"> {
     int64_t getScalesWord() const;
     int64_t getZerosWord() const;
     int64_t getWords() const;
+    /// Whether the weights, less their scales, are exact in the 8-bit `input` type.
+    bool canNarrowTo(mlir::Type input) const;
     /// The shape of the records of a `depth` by `columns` weight.
     llvm::SmallVector<int64_t> getShape(int64_t depth, int64_t columns) const;
     llvm::SmallVector<int64_t> getPanelsShape(int64_t depth, int64_t lines) const;
@@ -214,13 +222,15 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
     | `records` | Records that each warp takes in a step |
     | `warps_n`, `warps_k` | Warps side by side along N and along K |
     | `split` | Blocks of a cluster, which share a tile and divide K |
-    | `scaling` | Scale each `fragment` of weights, or each group's `sum` |
+    | `scaling` | Scale each `fragment` of weights, or each group's `sum`. In the tile family, `sum` is for an input of 8 bits |
     | `occupancy` | Blocks that must fit on an SM together |
     | `blocks` | Blocks to launch; 0 is one for each tile and split |
     | `band` | Row tiles that run before the next column tile |
     | `weight_stages`, `input_stages` | Ring depths; 0 is as many as fit |
     | `prologue` | Each block computes its input, in place of a kernel in front |
     | `epilogue` | Each block quantizes its tile, or does what else a kernel behind would |
+    | `multicast` | Pairs of blocks take neighbouring tiles, and each fetches half of their input for both |
+    | `balanced` | The last tiles are dealt step by step, so that all `blocks` end together |
 
     Blocks that divide K take one tile each, so more than `blocks` may run. With
     an occupancy of 1, no more run than there are tiles.
@@ -233,7 +243,9 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
       QuantExt_Count<1>:$band, QuantExt_Count<0>:$weight_stages,
       QuantExt_Count<0>:$input_stages,
       DefaultValuedParameter<"bool", "false">:$prologue,
-      DefaultValuedParameter<"bool", "false">:$epilogue);
+      DefaultValuedParameter<"bool", "false">:$epilogue,
+      DefaultValuedParameter<"bool", "false">:$multicast,
+      DefaultValuedParameter<"bool", "false">:$balanced);
   let extraClassDeclaration = [{
     /// The warps that multiply.
     unsigned getWarps() const { return getWarpsN() * getWarpsK(); }
@@ -246,6 +258,12 @@ def QuantExt_ScheduleAttr : QuantExt_Attr<"Schedule", "schedule"> {
     unsigned getRowGroups() const { return (getRows() + 7) / 8; }
     /// The partial sums that make up each result.
     unsigned getParts() const { return getWarpsK() * getSplit(); }
+    /// Whether it is for an input of 8 bits.
+    bool isNarrow() const {
+      return getFamily() == Family::Tile && getScaling() == Scaling::Sum;
+    }
+    /// The blocks that fetch one input together.
+    unsigned getSharers() const { return getMulticast() ? 2 : 1; }
     /// The most steps that a block takes for a tile.
     int64_t getSteps(int64_t depth) const {
       return llvm::divideCeilSigned(depth, getStepDepth() * getSplit());

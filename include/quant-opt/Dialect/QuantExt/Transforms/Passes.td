@@ -85,6 +85,25 @@ def FuseGenericsPass : TensorPass<"quant-fuse-generics"> {
   let options = [ChipOption];
 }
 
+def NarrowInputsPass : TensorPass<"quant-narrow-inputs", "::mlir::ModuleOp"> {
+  let summary = "Has matmuls multiply the 8-bit codes of their inputs";
+  let description = [{
+    Where a `fused_matmul` reads a `dequantize` of FP8 or symmetric INT8, it takes
+    the codes instead, if the chip's warpgroups can multiply them. Few rows gain nothing from this, and lose their prologue,
+    so a function of any row count gets a twin that stays as it was.
+  }];
+  let options = [ChipOption];
+}
+
+def JoinTwinsPass : Pass<"quant-join-twins", "::mlir::ModuleOp"> {
+  let summary = "Branches on the row count between a function and its twin";
+  let description = [{
+    Expects buffers, and results that are arguments. The twin is gone afterwards.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
 def ShareLaunchesPass : TensorPass<"quant-share-launches"> {
   let summary = "Marks matmuls of one source to run as one kernel";
   let description = [{

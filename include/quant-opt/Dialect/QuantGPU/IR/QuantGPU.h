@@ -22,7 +22,10 @@ namespace quant_opt::kernel {
 mlir::VectorType getSumsType(ext::ScheduleAttr schedule);
 
 /// The tiles that one step of `schedule` multiplies.
+/// A warp's products of one record with all rows of `input`.
+mlir::VectorType getProductsType(TileType input);
 TileType getInputTileType(ext::ScheduleAttr schedule, mlir::Type element);
+TileType getScaleTileType(ext::ScheduleAttr schedule);
 TileType getRecordTileType(ext::ScheduleAttr schedule, ext::RecordAttr record);
 
 /// Where a tile of the input keeps eight elements of `row`, in bytes: those

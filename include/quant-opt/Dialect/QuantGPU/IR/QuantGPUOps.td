@@ -22,10 +22,15 @@ class QuantGPU_Vector<list<int> shape, list<Type> types>
            !interleave(shape, "x") # " " # FixedVectorOfAnyRank<types>.summary,
            "::mlir::VectorType">;
 
+class BuildableVector<int size, Type type, string name>
+    : QuantGPU_Vector<[size], [type]>,
+      BuildableType<"::mlir::VectorType::get(" # size # ", $_builder.get" # name # "Type())">;
+
 def QuantGPU_WeightFragment : QuantGPU_Vector<[4, 2], [F16, BF16]>;
 def QuantGPU_InputFragment : QuantGPU_Vector<[2, 2], [F16, BF16]>;
 def QuantGPU_SumFragment : QuantGPU_Vector<[4], [F32]>;
 def QuantGPU_Sums : FixedVectorOfAnyRank<[F32]>;
+def QuantGPU_Products : FixedVectorOfAnyRank<[F32, I32]>;
 
 //===----------------------------------------------------------------------===//
 // What a whole block does
@@ -44,8 +49,10 @@ def QuantGPU_StageOp : QuantGPU_Op<"stage"> {
   let summary = "Copies a tile from global to shared memory";
   let description = [{
     With `zero_fill` the source is a matrix, and what lies outside it reads as
-    zero. Otherwise the source is records: past the end of the first axis its
+    zero. A matrix of f32 is transposed, and its last row and column repeat.
+    Otherwise the source is records: past the end of the first axis its
     last entry repeats, and past the end of the second the tile is undefined.
+    With `multicast`, both blocks of the cluster ask for the same tiles.
 
     No kernel still in flight writes an `invariant` source. A `read_once` source
     should not displace other data from the cache. Up to `stages` iterations of
@@ -57,10 +64,11 @@ def QuantGPU_StageOp : QuantGPU_Op<"stage"> {
     ```
   }];
   let arguments = !con(CopyArguments,
-                       (ins ConfinedAttr<I32Attr, [IntPositive]>:$stages));
+                       (ins ConfinedAttr<I32Attr, [IntPositive]>:$stages,
+                            UnitAttr:$multicast));
   let results = (outs QuantGPU_Tile:$tile);
   let assemblyFormat = CopyFormat # [{
-    `stages` $stages attr-dict `:` type($source) `->` type($tile)
+    (`multicast` $multicast^)? `stages` $stages attr-dict `:` type($source) `->` type($tile)
   }];
   let hasVerifier = 1;
 }
@@ -71,6 +79,7 @@ def QuantGPU_ContractOp : QuantGPU_Op<"contract", [
   let description = [{
     Warp `w` multiplies chunk `w / warps_n` of K, for the records from
     `w % warps_n * records`. Its sums are indexed by record and row group.
+    An 8-bit input may have `scales`, one for each chunk and row.
 
     ```mlir
     %next = quant_gpu.contract %x, %w, %sums record(#record) schedule(#schedule)
@@ -79,15 +88,32 @@ def QuantGPU_ContractOp : QuantGPU_Op<"contract", [
   }];
   let arguments = (ins Arg<QuantGPU_Tile, "", [MemRead]>:$input,
                        Arg<QuantGPU_Tile, "", [MemRead]>:$records,
-                       QuantGPU_Sums:$sums, QuantExt_RecordAttr:$record,
+                       QuantGPU_Sums:$sums,
+                       Arg<Optional<QuantGPU_Tile>, "", [MemRead]>:$scales,
+                       QuantExt_RecordAttr:$record,
                        QuantExt_ScheduleAttr:$schedule);
   let results = (outs QuantGPU_Sums:$result);
   let assemblyFormat = [{
-    $input `,` $records `,` $sums `record` `(` $record `)`
-    `schedule` `(` $schedule `)`
+    $input `,` $records `,` $sums (`scales` `(` $scales^ `:` type($scales) `)`)?
+    `record` `(` $record `)` `schedule` `(` $schedule `)`
     attr-dict `:` type($input) `,` type($records) `,` type($sums)
   }];
   let hasVerifier = 1;
+}
+
+def QuantGPU_SegmentOp : QuantGPU_Op<"segment"> {
+  let summary = "Limits the matmul that follows to some of its tile's steps";
+  let description = [{
+    The steps before `first` fall to the `helpers` blocks before this one, or to
+    as many pairs. The block that has the tile's last step adds their sums to
+    its own, and runs the epilogue.
+
+    ```mlir
+    quant_gpu.segment %first to %end after %helpers
+    ```
+  }];
+  let arguments = (ins I32:$first, I32:$end, I32:$helpers);
+  let assemblyFormat = "$first `to` $end `after` $helpers attr-dict";
 }
 
 def QuantGPU_ReduceOp : QuantGPU_Op<"reduce", [
@@ -176,6 +202,19 @@ def QuantGPU_LoadFragmentsOp : QuantGPU_Op<"load_fragments", [
   let hasVerifier = 1;
 }
 
+def QuantGPU_LoadScalesOp : QuantGPU_Op<"load_scales"> {
+  let summary = "Loads the input's scales for a lane's two rows of eight";
+  let description = [{
+    ```mlir
+    %pair = quant_gpu.load_scales %scales[%chunk, 8] : <1x64xf32>
+    ```
+  }];
+  let arguments = (ins Arg<QuantGPU_Tile, "", [MemRead]>:$tile, I32:$chunk,
+                       I32Attr:$row);
+  let results = (outs BuildableVector<2, F32, "F32">:$result);
+  let assemblyFormat = "$tile `[` $chunk `,` $row `]` attr-dict `:` type($tile)";
+}
+
 def QuantGPU_DecodeOp : QuantGPU_Op<"decode", [Pure]> {
   let summary = "Turns two codes into floats, exactly and without conversion";
   let description = [{
@@ -184,6 +223,7 @@ def QuantGPU_DecodeOp : QuantGPU_Op<"decode", [Pure]> {
     unit. It is 0 for float codes, whose unit is fixed, and for integers whose
     unit makes them subnormal. `column` says which of a lane's two columns
     they belong to: the second may lie higher in the mantissa, and save a shift.
+    FP4 codes are spread over their half, and `shift / 4` is their number.
 
     ```mlir
     %pair = quant_gpu.decode ui4 in %word shift 4 column 1 unit 0 : vector<2xf16>
@@ -199,6 +239,30 @@ def QuantGPU_DecodeOp : QuantGPU_Op<"decode", [Pure]> {
     `:` type($result)
   }];
   let hasVerifier = 1;
+}
+
+def QuantGPU_WidenOp : QuantGPU_Op<"widen", [Pure]> {
+  let summary = "Turns two f8E4M3FN into f16";
+  let arguments = (ins I16:$bytes);
+  let results = (outs BuildableVector<2, F16, "F16">:$result);
+  let assemblyFormat = "$bytes attr-dict";
+}
+
+def QuantGPU_DistanceOp : QuantGPU_Op<"distance", [Pure, Commutative]> {
+  let summary = "The absolute differences of four unsigned bytes";
+  let arguments = (ins I32:$first, I32:$second);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$first `,` $second attr-dict";
+}
+
+def QuantGPU_MergeBitsOp : QuantGPU_Op<"merge_bits", [Pure]> {
+  let summary = "Takes the bits of `mask` from `inside`, and the others from `outside`";
+  let description = [{
+    It is one instruction, which upstream's optimizer would make two of.
+  }];
+  let arguments = (ins I32:$inside, I32:$outside, I32Attr:$mask);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$inside `,` $outside `mask` $mask attr-dict";
 }
 
 def QuantGPU_MmaOp : QuantGPU_Op<"mma", [
@@ -272,6 +336,27 @@ def QuantGPU_WarpgroupMmaOp : QuantGPU_Op<"warpgroup_mma", [
   let hasVerifier = 1;
 }
 
+def QuantGPU_NarrowMmaOp : QuantGPU_Op<"narrow_mma", [Synchronizes]> {
+  let summary = "Multiplies 64 of K in 8 bits by all rows of a tile";
+  let description = [{
+    As an `async` `warpgroup_mma`, in the tile's type and with four weights in each
+    word. Without `sums` it starts from 0. Integers give sums of i32.
+
+    ```mlir
+    %products = quant_gpu.narrow_mma %a, %x[%k]
+        : <32x128xf8E4M3FN, swizzled> -> vector<4x4xf32>
+    ```
+  }];
+  let arguments = (ins BuildableVector<8, I32, "I32">:$weights, QuantGPU_Tile:$tile,
+                       I32:$k, Optional<QuantGPU_Products>:$sums);
+  let results = (outs QuantGPU_Products:$result);
+  let assemblyFormat = [{
+    $weights `,` $tile `[` $k `]` (`sums` `(` $sums^ `:` type($sums) `)`)? attr-dict
+    `:` type($tile) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def QuantGPU_MmaWaitOp : QuantGPU_Op<"mma_wait", [
     Synchronizes, RangedTypesMatchWith<"results are the sums", "sums", "results",
                                        "llvm::make_range($_self.begin(), $_self.end())">]> {
@@ -283,8 +368,8 @@ def QuantGPU_MmaWaitOp : QuantGPU_Op<"mma_wait", [
     %done = quant_gpu.mma_wait 0, %sums : vector<1x4x4xf32>
     ```
   }];
-  let arguments = (ins I32Attr:$pending, Variadic<QuantGPU_Sums>:$sums);
-  let results = (outs Variadic<QuantGPU_Sums>:$results);
+  let arguments = (ins I32Attr:$pending, Variadic<QuantGPU_Products>:$sums);
+  let results = (outs Variadic<QuantGPU_Products>:$results);
   let assemblyFormat = "$pending (`,` $sums^ `:` type($sums))? attr-dict";
 }
 
@@ -327,14 +412,17 @@ def QuantGPU_RingCreateOp : QuantGPU_Op<"ring.create"> {
   let description = [{
     Steps count from 0. Each is put once, then got and released by every
     consumer. Slots and phases appear only when the ring is lowered.
+    With `multicast`, the producers of the cluster's two blocks each put half of
+    every tile into both.
 
     ```mlir
     %ring = quant_gpu.ring.create warps 8 : <4 of <1x8x268xi32>>
     ```
   }];
-  let arguments = !con((ins I32Attr:$warps), Placement);
+  let arguments = !con((ins I32Attr:$warps, UnitAttr:$multicast), Placement);
   let results = (outs Res<QuantGPU_Ring, "", [MemAlloc]>:$ring);
-  let assemblyFormat = !strconcat("`warps` $warps ", PlacementFormat,
+  let assemblyFormat = !strconcat("`warps` $warps (`multicast` $multicast^)? ",
+                                  PlacementFormat,
                                   " attr-dict `:` type($ring)");
 }
 
@@ -388,7 +476,7 @@ def QuantGPU_TensorMapOp : QuantGPU_Op<"tensor_map", [Pure]> {
         for !quant_gpu.tile<8x128xf16, swizzled> -> !llvm.ptr
     ```
   }];
-  let arguments = (ins MemRefRankOf<[F16, BF16], [2]>:$source,
+  let arguments = (ins MemRefRankOf<[F16, BF16, F8E4M3FN, I8], [2]>:$source,
                        TypeAttrOf<QuantGPU_Tile>:$tile);
   let results = (outs LLVM_AnyPointer:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `for` $tile `->` qualified(type($result))";
@@ -447,6 +535,26 @@ def QuantGPU_MailboxReadOp : QuantGPU_Op<"mailbox.read"> {
   let assemblyFormat = [{
     $mailbox `[` $slot `]` attr-dict `:` type($mailbox) `->` type($sums)
   }];
+}
+
+def QuantGPU_FlagRaiseOp : QuantGPU_Op<"flag.raise", [Synchronizes]> {
+  let summary = "Tells a warp of a later block that this warp's stores are done";
+  let description = [{
+    Flags need no clearing. A raised one holds a 64-bit number that depends on its
+    address, and is lowered again before the kernel ends.
+
+    ```mlir
+    quant_gpu.flag.raise %flags[%slot] : memref<1056xi64>
+    ```
+  }];
+  let arguments = (ins MemRefRankOf<[I64], [1]>:$flags, I32:$index);
+  let assemblyFormat = "$flags `[` $index `]` attr-dict `:` type($flags)";
+}
+
+def QuantGPU_FlagTakeOp : QuantGPU_Op<"flag.take", [Synchronizes]> {
+  let summary = "Waits for a flag, and lowers it";
+  let arguments = (ins MemRefRankOf<[I64], [1]>:$flags, I32:$index);
+  let assemblyFormat = "$flags `[` $index `]` attr-dict `:` type($flags)";
 }
 
 //===----------------------------------------------------------------------===//

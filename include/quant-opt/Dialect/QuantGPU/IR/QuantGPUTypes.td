@@ -60,6 +60,7 @@ def QuantGPU_Tile : QuantGPU_Type<"Tile", "tile"> {
     }
     int64_t getPanelWidth() const { return kLineBytes / getElementBytes(); }
     int64_t getBytes() const;
+    bool holdsScales() const { return getElementType().isF32(); }
   }];
 }
 

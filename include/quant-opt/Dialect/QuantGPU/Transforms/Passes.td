@@ -28,8 +28,8 @@ def ExpandReducePass : KernelPass<"quant-gpu-expand-reduce"> {
   let summary = "Turns `reduce` into an exchange of sums, and its epilogue";
   let description = [{
     Where K is not divided, the epilogue runs on the sums in registers.
-    Otherwise each fragment of the tile gets an owner in the cluster, which
-    receives its parts in a mailbox and adds them in a fixed order.
+    Otherwise each fragment of the tile gets one of its warps as its owner, which
+    receives the other parts in a mailbox and adds them in a fixed order.
   }];
 }
 
@@ -37,9 +37,8 @@ def SpecializeWarpsPass : KernelPass<"quant-gpu-specialize-warps"> {
   let summary = "Gives each `stage` a warp of its own, behind a ring";
   let description = [{
     The new warp repeats the loops around its `stage`, and puts; the other warps
-    get and release. The loops must count by one, their bounds and the copy's
-    offsets must be pure functions of values from outside the launch's loops,
-    and an inner loop's bounds must not change from one iteration to the next.
+    get and release. The loops must count by one, and their bounds and the copy's
+    offsets must be pure functions of their counters and of values from outside.
   }];
   let options = [ChipOption];
 }
@@ -59,7 +58,8 @@ def OverlapMmaPass : KernelPass<"quant-gpu-overlap-mma"> {
     In a loop whose sums go only from batch to batch, each `warpgroup_mma`
     becomes asynchronous and is followed by a wait for its predecessor. The
     release of the tile that it reads moves to after the first wait of the next
-    iteration. Everything is awaited after the loop.
+    iteration. Everything is awaited after the loop. The scaling of an 8-bit
+    input's products likewise moves into the next iteration.
   }];
 }
 
@@ -67,12 +67,13 @@ def PlaceDependencyWaitPass : KernelPass<"quant-gpu-place-dependency-wait"> {
   let summary = "Lets a kernel overlap its neighbours in the stream";
   let description = [{
     The kernel starts its successor at once, unless that could spread the
-    successor's blocks unevenly. Each role awaits the predecessor
+    successor's blocks unevenly. A general kernel in front of a matmul that takes
+    half of each SM takes the other halves. Each role awaits the predecessor
     before it touches global memory, unless all it does is copy an invariant
     source. Consumers always wait, so a kernel never ends before its predecessor.
     On a chip without dependent launches nothing changes.
   }];
-  let options = [ChipOption];
+  let options = [ChipOption, MultiprocessorsOption];
 }
 
 def PlanSharedMemoryPass : KernelPass<"quant-gpu-plan-shared-memory"> {
@@ -96,6 +97,14 @@ def TracePass : Pass<"quant-gpu-trace", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
                            "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
                            "::mlir::scf::SCFDialect"];
+}
+
+def CarryRemaindersPass : KernelPass<"quant-gpu-carry-remainders"> {
+  let summary = "Counts around rings without dividing";
+  let description = [{
+    Where a loop divides its counter, plus an invariant, by a constant that is no
+    power of two, it carries the quotient and the remainder along instead.
+  }];
 }
 
 #endif // QUANT_OPT_DIALECT_QUANTGPU_TRANSFORMS_PASSES_TD
