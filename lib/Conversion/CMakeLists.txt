@@ -8,6 +8,7 @@ quant_opt_library(QuantOptConversion
   GenericToGPU/Memory.cpp
   GenericToGPU/Teams.cpp
   QuantExtToLinalg/Activations.cpp
+  QuantExtToLinalg/DecodeOnce.cpp
   QuantExtToLinalg/Decompose.cpp
   QuantExtToLinalg/Elements.cpp
   QuantExtToLinalg/ExpandNarrowFloats.cpp

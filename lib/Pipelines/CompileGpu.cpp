@@ -6,23 +6,38 @@
 #include "mlir/Pass/PassManager.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
+#include "quant-opt/Serialization/KernelCache.h"
 #include "quant-opt/Serialization/Plan.h"
 #include "quant-opt/Serialization/Report.h"
 
 using namespace mlir;
 using namespace quant_opt;
 
-LogicalResult quant_opt::lowerForGpu(ModuleOp module,
-                                     const GpuOptions &options) {
+static LogicalResult run(decltype(buildToNVVMPipeline) *build, ModuleOp module,
+                         const GpuOptions &options) {
   if (failed(lookupTarget(module, options.chip)))
     return failure();
   PassManager pm(module.getContext());
-  buildToNVVMPipeline(pm, options);
+  build(pm, options);
   return pm.run(module);
 }
 
-static FailureOr<SmallVector<Assembly>> assembleAll(ModuleOp module,
-                                                    StringRef chip) {
+LogicalResult quant_opt::lowerForGpu(ModuleOp module,
+                                     const GpuOptions &options) {
+  return run(buildToNVVMPipeline, module, options);
+}
+
+LogicalResult quant_opt::fuseForGpu(ModuleOp module,
+                                    const GpuOptions &options) {
+  return run(buildFusePipeline, module, options);
+}
+
+using Assemblies = FailureOr<SmallVector<Assembly>>;
+
+static Assemblies lowerAndAssemble(ModuleOp module, const GpuOptions &options,
+                                   StringRef chip, KernelCache &kernels) {
+  if (failed(run(buildFusedToNVVMPipeline, module, options)))
+    return failure();
   FailureOr<std::string> ptxas =
       findPtxas(UnknownLoc::get(module.getContext()));
   if (failed(ptxas))
@@ -31,7 +46,8 @@ static FailureOr<SmallVector<Assembly>> assembleAll(ModuleOp module,
   SmallVector<Assembly> assemblies(sources.size());
   if (failed(failableParallelForEachN(
           module.getContext(), 0, sources.size(), [&](size_t i) {
-            FailureOr<Assembly> assembly = assemble(sources[i], *ptxas, chip);
+            FailureOr<Assembly> assembly =
+                kernels.assemble(sources[i], *ptxas, chip);
             if (succeeded(assembly))
               assemblies[i] = std::move(*assembly);
             return LogicalResult(assembly);
@@ -40,66 +56,76 @@ static FailureOr<SmallVector<Assembly>> assembleAll(ModuleOp module,
   return assemblies;
 }
 
-/// Only ptxas knows what registers a kernel takes. Where a schedule was short
-/// of them, `module` is lowered again without it.
-static FailureOr<SmallVector<Assembly>>
-lowerAndAssemble(ModuleOp module, const GpuOptions &options, StringRef chip) {
-  constexpr int kAttempts = 4;
-  OwningOpRef<ModuleOp> original = module.clone();
+static SmallVector<gpu::GPUModuleOp> findSlow(ModuleOp module,
+                                              ArrayRef<Assembly> assemblies) {
+  SmallVector<gpu::GPUModuleOp> slow;
+  for (auto [source, assembly] :
+       llvm::zip(module.getOps<gpu::GPUModuleOp>(), assemblies))
+    if (assembly.spilledBytes != 0 || assembly.serialized)
+      slow.push_back(source);
+  return slow;
+}
+
+/// Adds the schedules of the `slow` kernels to those that `module` avoids.
+/// Returns whether any is new.
+static bool avoid(ModuleOp module, ArrayRef<gpu::GPUModuleOp> slow) {
   SetVector<Attribute> avoided;
-  std::optional<ScopedDiagnosticHandler> hideRemarks;
-  // A trace must show the schedules that run without one, so those settle
-  // first.
-  GpuOptions current = options;
-  for (int attempt = 1;; ++attempt) {
-    if (failed(lowerForGpu(module, current)))
-      return failure();
-    FailureOr<SmallVector<Assembly>> assemblies = assembleAll(module, chip);
-    if (failed(assemblies))
-      return failure();
-    size_t known = avoided.size();
-    SmallVector<Location> slow;
-    for (auto [source, assembly] :
-         llvm::zip(module.getOps<gpu::GPUModuleOp>(), *assemblies)) {
-      if (assembly.spilledBytes == 0 && !assembly.serialized)
-        continue;
-      slow.push_back(source.getLoc());
-      for (Operation &kernel : *source.getBody())
-        if (Attribute schedule =
-                kernel.getAttr(kernel::QuantGPUDialect::kScheduleAttr))
-          avoided.insert(schedule);
-    }
-    bool isSettled = avoided.size() == known || attempt >= kAttempts;
-    if (current.trace && attempt == 1 && !isSettled) {
-      current.trace = false;
-      avoided.clear();
-    } else if (isSettled && current.trace != options.trace) {
-      current.trace = true;
-      while (avoided.size() > known)
-        avoided.pop_back();
-    } else if (isSettled || current.trace) {
-      for (Location loc : slow)
-        emitWarning(loc, "the kernel is short of registers, and will be slow");
-      return assemblies;
-    }
-    OwningOpRef<ModuleOp> again = original->clone();
-    module.getBodyRegion().takeBody(again->getBodyRegion());
+  if (auto known =
+          module->getAttrOfType<ArrayAttr>(ext::QuantExtDialect::kAvoidAttr))
+    avoided.insert_range(known);
+  bool isNew = false;
+  for (gpu::GPUModuleOp source : slow)
+    for (Operation &kernel : *source.getBody())
+      if (Attribute schedule =
+              kernel.getAttr(kernel::QuantGPUDialect::kScheduleAttr))
+        isNew |= avoided.insert(schedule);
+  if (isNew)
     module->setAttr(ext::QuantExtDialect::kAvoidAttr,
                     ArrayAttr::get(module.getContext(), avoided.getArrayRef()));
+  return isNew;
+}
+
+/// Only ptxas knows what registers a kernel takes. Where a schedule was short
+/// of them, `module` is lowered again without it; `kernels` has all the others.
+static Assemblies settle(ModuleOp module, const GpuOptions &options,
+                         StringRef chip, KernelCache &kernels) {
+  constexpr int kAttempts = 4;
+  OwningOpRef<ModuleOp> original = module.clone();
+  std::optional<ScopedDiagnosticHandler> hideRemarks;
+  auto again = [&](const GpuOptions &with) {
+    OwningOpRef<ModuleOp> fresh = original->clone();
+    module.getBodyRegion().takeBody(fresh->getBodyRegion());
     hideRemarks.emplace(module.getContext(), [](Diagnostic &diagnostic) {
       return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark);
     });
-  }
+    return lowerAndAssemble(module, with, chip, kernels);
+  };
+
+  // A trace must show the schedules that run without one.
+  GpuOptions plain = options;
+  plain.trace = false;
+  Assemblies assemblies = lowerAndAssemble(module, plain, chip, kernels);
+  for (int attempt = 1; attempt < kAttempts && succeeded(assemblies) &&
+                        avoid(module, findSlow(module, *assemblies));
+       ++attempt)
+    assemblies = again(plain);
+  if (options.trace && succeeded(assemblies))
+    assemblies = again(options);
+  if (succeeded(assemblies))
+    for (gpu::GPUModuleOp source : findSlow(module, *assemblies))
+      emitWarning(source.getLoc(),
+                  "the kernel is short of registers, and will be slow");
+  return assemblies;
 }
 
-FailureOr<runtime::Module> quant_opt::compileForGpu(ModuleOp module,
-                                                    const GpuOptions &options,
-                                                    raw_ostream *report) {
+FailureOr<runtime::Module> quant_opt::compileFused(ModuleOp module,
+                                                   const GpuOptions &options,
+                                                   KernelCache &kernels,
+                                                   raw_ostream *report) {
   runtime::Module result;
   result.target =
       options.assembleFor.empty() ? options.chip : options.assembleFor;
-  FailureOr<SmallVector<Assembly>> assemblies =
-      lowerAndAssemble(module, options, result.target);
+  Assemblies assemblies = settle(module, options, result.target, kernels);
   if (failed(assemblies))
     return failure();
   auto sources = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
@@ -117,7 +143,8 @@ FailureOr<runtime::Module> quant_opt::compileForGpu(ModuleOp module,
   }
 
   for (auto [source, assembly] : llvm::zip(sources, *assemblies))
-    result.kernels.push_back({source.getName().str(), assembly.cubin});
+    result.kernels.push_back(
+        {KernelCache::getSymbol(source).str(), assembly.cubin});
   if (report)
     printReport(*report, result, sources, *assemblies,
                 *lookupTarget(module, options.chip));

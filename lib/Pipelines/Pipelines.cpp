@@ -60,8 +60,8 @@ void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
        .modifyPublicFunctions = true}));
 }
 
-/// From layers as users write them to tiles that the CPU can still run.
-static void buildTilePipeline(OpPassManager &pm, const GpuOptions &options) {
+void quant_opt::buildFusePipeline(OpPassManager &pm,
+                                  const GpuOptions &options) {
   pm.addPass(createInlinerPass());
   pm.addPass(createSymbolDCEPass());
   addCleanup(pm.nest<func::FuncOp>());
@@ -80,8 +80,15 @@ static void buildTilePipeline(OpPassManager &pm, const GpuOptions &options) {
   functions.addPass(createCSEPass());
   functions.addPass(ext::createFuseGenericsPass({options.chip}));
   functions.addPass(ext::createShareLaunchesPass());
+}
+
+/// From fused ops to tiles that the CPU can still run.
+static void buildTilePipeline(OpPassManager &pm, const GpuOptions &options) {
+  OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(
       ext::createSchedulePass({options.chip, options.multiprocessors}));
+  functions.addPass(createDecodeOncePass());
+  functions.addPass(ext::createFuseGenericsPass({options.chip}));
   functions.addPass(ext::createTilePass());
 }
 
@@ -121,6 +128,12 @@ static void buildLLVMPipeline(OpPassManager &pm) {
 
 void quant_opt::buildToNVVMPipeline(OpPassManager &pm,
                                     const GpuOptions &options) {
+  buildFusePipeline(pm, options);
+  buildFusedToNVVMPipeline(pm, options);
+}
+
+void quant_opt::buildFusedToNVVMPipeline(OpPassManager &pm,
+                                         const GpuOptions &options) {
   buildTilePipeline(pm, options);
   buildBufferizePipeline(pm);
   pm.addPass(ext::createJoinTwinsPass());

@@ -6,11 +6,14 @@
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 #include "quant-opt/Pipelines/CompileGpu.h"
 #include "quant-opt/Program/ChooseTarget.h"
+#include "quant-opt/Program/Records.h"
 #include "quant-opt/Runtime/Cache.h"
 #include "quant-opt/Runtime/Error.h"
 #include "quant-opt/Runtime/GpuExecutable.h"
+#include "quant-opt/Serialization/KernelCache.h"
 
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -62,24 +65,69 @@ std::unique_ptr<runtime::Executable> Program::compileForCpu() const {
   return std::move(*executable);
 }
 
+void Program::withFused(const GpuOptions &options,
+                        const std::function<bool(ModuleOp)> &action) const {
+  withFunction([&](func::FuncOp op) {
+    auto module = op->getParentOfType<ModuleOp>();
+    return succeeded(fuseForGpu(module, options)) && action(module);
+  });
+}
+
+static std::string describe(const GpuOptions &options) {
+  return llvm::formatv("{0} {1} {2} {3}", options.chip, options.assembleFor,
+                       options.multiprocessors, options.trace);
+}
+
+/// These are cached too, so that finding a tuned module runs no pass.
+std::vector<std::string>
+Program::listProblems(const GpuOptions &options) const {
+  runtime::CacheEntry entry("problems", {text, function, describe(options)});
+  std::vector<std::string> problems;
+  if (std::optional<std::string> lines = entry.read()) {
+    for (StringRef line : llvm::split(*lines, '\n'))
+      problems.emplace_back(line);
+    return problems;
+  }
+  withFused(options, [&](ModuleOp module) {
+    problems = ext::listProblems(module);
+    return true;
+  });
+  entry.write(llvm::join(problems, "\n"));
+  return problems;
+}
+
 std::unique_ptr<runtime::Executable>
 Program::compileForGpu(const runtime::Device &device, const std::string &target,
                        bool trace) const {
   GpuOptions options = chooseTarget(device, target);
   options.trace = trace;
-  auto compile = [&] {
-    FailureOr<runtime::Module> module;
-    withFunction([&](func::FuncOp op) {
-      module =
-          quant_opt::compileForGpu(op->getParentOfType<ModuleOp>(), options);
-      return succeeded(module);
+  Records records(device, options);
+  ext::Plans plans;
+  if (!records.isEmpty())
+    plans = records.read(listProblems(options));
+
+  auto compileWith = [&](const ext::Plans &tuned) {
+    FailureOr<runtime::Module> compiled;
+    withFused(options, [&](ModuleOp module) {
+      ext::setPlans(module, tuned);
+      KernelCache kernels(/*usesDisk=*/true);
+      compiled = compileFused(module, options, kernels);
+      return succeeded(compiled);
     });
-    return std::move(*module);
+    return std::move(*compiled);
+  };
+  auto compile = [&] {
+    try {
+      return compileWith(plans);
+    } catch (const runtime::Error &) {
+      // The plans of another release can fail in any pass.
+      if (plans.empty())
+        throw;
+      return compileWith({});
+    }
   };
   runtime::Module module = runtime::loadOrCompile(
-      {text, function, options.chip, options.assembleFor,
-       std::to_string(options.multiprocessors), trace ? "trace" : ""},
-      compile);
+      {text, function, describe(options), Records::format(plans)}, compile);
   return runtime::loadOnGpu(module, function, device);
 }
 

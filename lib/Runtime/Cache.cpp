@@ -1,4 +1,4 @@
-//===- Cache.cpp - Compiled modules on disk -------------------------------===//
+//===- Cache.cpp - Compiled code on disk ----------------------------------===//
 
 #include "quant-opt/Runtime/Cache.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
@@ -7,9 +7,9 @@
 #include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
-#include <filesystem>
 
 namespace fs = std::filesystem;
 
@@ -46,21 +46,30 @@ std::string_view getBuildId() {
   return {};
 }
 
-fs::path getFolder() {
+std::span<const uint8_t> asBytes(std::string_view text) {
+  return {reinterpret_cast<const uint8_t *>(text.data()), text.size()};
+}
+
+std::string getChecksum(std::string_view bytes) {
+  return std::to_string(crc32_z(0, asBytes(bytes).data(), bytes.size()));
+}
+
+} // namespace
+
+fs::path getCacheFolder(std::string_view kind) {
   for (auto [variable, below] : {std::pair{"QUANT_OPT_CACHE_DIR", ""},
                                  {"XDG_CACHE_HOME", "quant-opt"},
                                  {"HOME", ".cache/quant-opt"}})
     if (const char *value = std::getenv(variable); value && *value)
-      return fs::path(value) / below / "modules";
+      return fs::path(value) / below / kind;
   return {};
 }
 
-/// Empty unless `path` is a file that only this user can have written.
-std::vector<uint8_t> readPrivateFile(const fs::path &path) {
+std::string readPrivateFile(const fs::path &path) {
   int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0)
     return {};
-  std::vector<uint8_t> bytes;
+  std::string bytes;
   struct stat status{};
   if (fstat(file, &status) == 0 && status.st_uid == geteuid() &&
       (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) {
@@ -72,51 +81,61 @@ std::vector<uint8_t> readPrivateFile(const fs::path &path) {
   return bytes;
 }
 
-/// Readers see the old contents or the new, never a part.
-void writePrivateFile(const fs::path &path, std::span<const uint8_t> bytes) {
+bool writePrivateFile(const fs::path &path, std::string_view bytes) {
   std::error_code ignored;
   fs::create_directories(path.parent_path().parent_path(), ignored);
   mkdir(path.parent_path().c_str(), S_IRWXU);
   std::string temporary = path.string() + ".XXXXXX";
   int file = mkostemp(temporary.data(), O_CLOEXEC);
   if (file < 0)
-    return;
+    return false;
   bool written = write(file, bytes.data(), bytes.size()) == std::ssize(bytes);
-  if (close(file) != 0 || !written ||
-      rename(temporary.c_str(), path.c_str()) != 0)
-    unlink(temporary.c_str());
+  if (close(file) == 0 && written &&
+      rename(temporary.c_str(), path.c_str()) == 0)
+    return true;
+  unlink(temporary.c_str());
+  return false;
 }
 
-} // namespace
+CacheEntry::CacheEntry(std::string_view kind,
+                       std::initializer_list<std::string_view> key)
+    : label(getBuildId()) {
+  fs::path folder = getCacheFolder(kind);
+  if (folder.empty() || label.empty())
+    return;
+  for (std::string_view part : key)
+    label.append(std::to_string(part.size())).append(":").append(part);
+  path = folder / std::to_string(std::hash<std::string>()(label));
+}
+
+// An entry is its whole key, so that a collision of file names is only a miss,
+// then the contents, a colon and their checksum.
+std::optional<std::string> CacheEntry::read() const {
+  std::string stored = readPrivateFile(path);
+  size_t end = stored.rfind(':');
+  if (!stored.starts_with(label) || end == std::string::npos ||
+      end < label.size())
+    return std::nullopt;
+  std::string bytes = stored.substr(label.size(), end - label.size());
+  if (stored.substr(end + 1) != getChecksum(bytes))
+    return std::nullopt;
+  return bytes;
+}
+
+void CacheEntry::write(std::string_view bytes) const {
+  if (!path.empty())
+    writePrivateFile(path, std::string(label).append(bytes).append(":").append(
+                               getChecksum(bytes)));
+}
 
 Module loadOrCompile(std::initializer_list<std::string_view> key,
                      const std::function<Module()> &compile) {
-  fs::path folder = getFolder();
-  std::string label(getBuildId());
-  if (folder.empty() || label.empty())
-    return compile();
-
-  // An entry is its whole key and then the module, so that a collision of file
-  // names is only a miss.
-  for (std::string_view part : key)
-    label.append(std::to_string(part.size())).append(":").append(part);
-  fs::path path = folder / std::to_string(std::hash<std::string>()(label));
-  std::vector<uint8_t> entry(label.begin(), label.end());
-
-  std::vector<uint8_t> stored = readPrivateFile(path);
-  if (stored.size() > entry.size() &&
-      std::equal(entry.begin(), entry.end(), stored.begin())) {
-    try {
-      return deserialize(std::span(stored).subspan(entry.size()));
-    } catch (const Error &) {
-      unlink(path.c_str());
-    }
-  }
-
+  CacheEntry entry("modules", key);
+  if (std::optional<std::string> stored = entry.read())
+    return deserialize(asBytes(*stored));
   Module module = compile();
   std::vector<uint8_t> bytes = serialize(module);
-  entry.insert(entry.end(), bytes.begin(), bytes.end());
-  writePrivateFile(path, entry);
+  entry.write({reinterpret_cast<const char *>(bytes.data()), bytes.size()});
   return module;
 }
 

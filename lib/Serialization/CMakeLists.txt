@@ -2,6 +2,7 @@ set(QUANT_OPT_PTXAS "" CACHE FILEPATH "The ptxas to use where no other is found"
 
 quant_opt_library(QuantOptSerialization
   Assemble.cpp
+  KernelCache.cpp
   Plan.cpp
   Report.cpp
   Types.cpp

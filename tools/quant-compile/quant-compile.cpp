@@ -5,7 +5,7 @@
 #include "mlir/Support/FileUtilities.h"
 #include "quant-opt/Pipelines/CompileGpu.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
-#include "quant-opt/Serialization/Assemble.h"
+#include "quant-opt/Serialization/KernelCache.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Error.h"
@@ -58,8 +58,11 @@ static FailureOr<std::string> compile(ModuleOp module, const Flags &flags) {
                         .multiprocessors = flags.multiprocessors,
                         .trace = flags.trace};
   if (flags.report || flags.emit == Emit::Module) {
-    FailureOr<runtime::Module> compiled =
-        compileForGpu(module, options, flags.report ? &llvm::outs() : nullptr);
+    if (failed(fuseForGpu(module, options)))
+      return failure();
+    KernelCache kernels(/*usesDisk=*/false);
+    FailureOr<runtime::Module> compiled = compileFused(
+        module, options, kernels, flags.report ? &llvm::outs() : nullptr);
     if (failed(compiled))
       return failure();
     if (flags.emit == Emit::Module || !flags.wantsCode())

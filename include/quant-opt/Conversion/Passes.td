@@ -21,6 +21,19 @@ def DecomposePass : Pass<"quant-decompose", "::mlir::func::FuncOp"> {
                            "::mlir::tensor::TensorDialect"];
 }
 
+def DecodeOncePass : Pass<"quant-decode-once", "::mlir::func::FuncOp"> {
+  let summary = "Decodes a matmul's weight into a temporary, on every call";
+  let description = [{
+    A `fused_matmul` marked `quant_ext.decode_once` then takes dense records, which
+    a `linalg.generic` makes from its own. Each weight is decoded once, in place of
+    once for each tile of rows, at the price of writing and reading it in 16 bits.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
 def ExpandNarrowFloatsPass : Pass<"quant-expand-narrow-floats", "::mlir::func::FuncOp"> {
   let summary = "Writes scalar conversions of FP4 and FP8 as arithmetic";
   let description = [{

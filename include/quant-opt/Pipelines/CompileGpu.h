@@ -9,16 +9,23 @@
 
 namespace quant_opt {
 
+class KernelCache;
+
 /// Runs `--quant-to-nvvm` on `module`.
 llvm::LogicalResult lowerForGpu(mlir::ModuleOp module,
                                 const GpuOptions &options);
 
-/// Lowers `module` in place and assembles its kernels. A failure is reported
+/// Runs the first half of that, `buildFusePipeline`.
+llvm::LogicalResult fuseForGpu(mlir::ModuleOp module,
+                               const GpuOptions &options);
+
+/// Lowers a fused `module` in place and assembles its kernels. Schedules that
+/// were short of registers join its `quant_ext.avoid`. A failure is reported
 /// through the context's diagnostics. `report`, if given, receives each
 /// kernel's schedule, resources and roofline floor.
 llvm::FailureOr<runtime::Module>
-compileForGpu(mlir::ModuleOp module, const GpuOptions &options,
-              llvm::raw_ostream *report = nullptr);
+compileFused(mlir::ModuleOp module, const GpuOptions &options,
+             KernelCache &kernels, llvm::raw_ostream *report = nullptr);
 
 } // namespace quant_opt
 

@@ -37,6 +37,13 @@ void buildToLinalgPipeline(mlir::OpPassManager &pm);
 /// results are trailing arguments.
 void buildBufferizePipeline(mlir::OpPassManager &pm);
 
+/// The two halves of `--quant-to-nvvm`. The first leaves one op for each
+/// kernel, and fixes the layout of the prepared weights. No schedule is chosen
+/// yet.
+void buildFusePipeline(mlir::OpPassManager &pm, const GpuOptions &options);
+void buildFusedToNVVMPipeline(mlir::OpPassManager &pm,
+                              const GpuOptions &options);
+
 /// `--quant-to-nvvm`: leaves host functions that launch NVVM kernels.
 void buildToNVVMPipeline(mlir::OpPassManager &pm, const GpuOptions &options);
 

@@ -8,11 +8,16 @@
 
 #include <functional>
 
-namespace mlir::func {
+namespace mlir {
+class ModuleOp;
+namespace func {
 class FuncOp;
-} // namespace mlir::func
+} // namespace func
+} // namespace mlir
 
 namespace quant_opt {
+
+struct GpuOptions;
 
 /// One function of a source text, not yet compiled for any device. Members may
 /// be called from several threads at once, and throw a runtime::Error.
@@ -31,8 +36,9 @@ public:
 
   std::unique_ptr<runtime::Executable> compileForCpu() const;
 
-  /// Goes through the disk cache. `target` is as for `chooseTarget`. Code for a
-  /// `trace` takes the same prepared weights as code without.
+  /// Goes through the disk cache, and follows the tuning records. `target` is
+  /// as for `chooseTarget`. Code for a `trace` takes the same prepared weights
+  /// as code without.
   std::unique_ptr<runtime::Executable>
   compileForGpu(const runtime::Device &device, const std::string &target,
                 bool trace = false) const;
@@ -42,7 +48,13 @@ public:
   void
   withFunction(const std::function<bool(mlir::func::FuncOp)> &action) const;
 
+  /// The same, for its module after `fuseForGpu`.
+  void withFused(const GpuOptions &options,
+                 const std::function<bool(mlir::ModuleOp)> &action) const;
+
 private:
+  std::vector<std::string> listProblems(const GpuOptions &options) const;
+
   std::string text;
   std::string sourceName;
   std::string function;

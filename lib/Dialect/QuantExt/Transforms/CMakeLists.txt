@@ -9,6 +9,7 @@ quant_opt_library(QuantOptQuantExtTransforms
   JoinTwins.cpp
   LayOut.cpp
   NarrowInputs.cpp
+  Plans.cpp
   PrepareResults.cpp
   Schedule.cpp
   ShareLaunches.cpp

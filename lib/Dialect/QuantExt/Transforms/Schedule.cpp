@@ -1,12 +1,12 @@
 //===- Schedule.cpp - Schedules for ranges of rows ------------------------===//
 
+#include "Ranges.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
 #include "quant-opt/Support/Generics.h"
 #include "quant-opt/Support/Int.h"
 #include "quant-opt/Target/Resources.h"
 #include "quant-opt/Target/RowPlan.h"
-#include "quant-opt/Target/Schedules.h"
 
 namespace quant_opt::ext {
 #define GEN_PASS_DEF_SCHEDULEPASS
@@ -26,8 +26,12 @@ public:
 
   LogicalResult schedule(const TargetInfo &target);
 
+  /// Empty unless the schedules are the compiler's to choose.
+  SmallVector<Problem> describeOpen() const;
+
 private:
   Problem describe(FusedMatmulOp matmul) const;
+  bool canTake(const PlannedRange &range, const TargetInfo &target) const;
   /// The ops whose results leave the launch.
   SmallVector<Operation *> getLast() const {
     return back ? SmallVector<Operation *>{FusedGenericOp(back)}
@@ -35,7 +39,7 @@ private:
   }
 
   SmallVector<Value> dispatch(ImplicitLocOpBuilder &b,
-                              ArrayRef<RowRange> ranges,
+                              ArrayRef<PlannedRange> ranges,
                               IRMapping mapping) const;
 
   ArrayRef<FusedMatmulOp> matmuls;
@@ -134,9 +138,10 @@ static void giveOwnMemory(Operation *op) {
 ///
 ///   scf.if %rows < 9 { front; matmul for 8 } else { front; scf.if ... }
 SmallVector<Value> Launch::dispatch(ImplicitLocOpBuilder &b,
-                                    ArrayRef<RowRange> ranges,
+                                    ArrayRef<PlannedRange> ranges,
                                     IRMapping mapping) const {
-  if (ranges.size() == 1 || llvm::none_of(ranges, [](const RowRange &range) {
+  if (ranges.size() == 1 ||
+      llvm::none_of(ranges, [](const PlannedRange &range) {
         return range.shapesFronts();
       }))
     for (Operation *front : fronts)
@@ -149,6 +154,8 @@ SmallVector<Value> Launch::dispatch(ImplicitLocOpBuilder &b,
          llvm::zip(matmuls, ranges.front().schedules)) {
       auto copy = cast<FusedMatmulOp>(b.clone(*FusedMatmulOp(matmul), mapping));
       copy.setScheduleAttr(schedule);
+      if (ranges.front().decodesOnce)
+        copy->setAttr(kDecodeOnceAttr, b.getUnitAttr());
       results.push_back(copy.getResult());
     }
     return back ? SmallVector<Value>(
@@ -171,12 +178,13 @@ SmallVector<Value> Launch::dispatch(ImplicitLocOpBuilder &b,
   return branch.getResults();
 }
 
-/// The schedule that `matmul` was given, checked and complete.
-static ScheduleAttr complete(FusedMatmulOp matmul, const Problem &problem,
-                             const TargetInfo &target) {
-  ScheduleAttr given = matmul.getScheduleAttr();
+/// A schedule that `matmul` is `given`, checked and complete. Only a fault of
+/// its own schedule is an error.
+static ScheduleAttr complete(FusedMatmulOp matmul, ScheduleAttr given,
+                             const Problem &problem, const TargetInfo &target) {
   auto refuse = [&](const auto &...parts) {
-    (matmul.emitError("expected ") << ... << parts);
+    if (matmul.getSchedule())
+      (matmul.emitError("expected ") << ... << parts);
     return ScheduleAttr();
   };
   if (given.getFamily() == Family::Tile && !target.hasWarpgroupMma)
@@ -194,7 +202,7 @@ static ScheduleAttr complete(FusedMatmulOp matmul, const Problem &problem,
     return refuse("a prologue or an epilogue only with an op that suits it, "
                   "and a diagonal's tiles within its blocks");
   unsigned available = splitRegisters(given, target).consumers;
-  unsigned needed = estimateRegisters(given, matmul.getRecord());
+  unsigned needed = estimateRegisters(given, problem.record);
   if (needed > available)
     return refuse("a schedule that fits in ", available,
                   " registers, got one that needs about ", needed);
@@ -205,6 +213,32 @@ static ScheduleAttr complete(FusedMatmulOp matmul, const Problem &problem,
                 " bytes of shared memory, got ", given);
 }
 
+SmallVector<Problem> Launch::describeOpen() const {
+  if (llvm::any_of(matmuls, [](FusedMatmulOp matmul) {
+        return matmul.getSchedule() || !matmul.getResult() ||
+               matmul.getInit().getType().isDynamicDim(1);
+      }))
+    return {};
+  return llvm::map_to_vector(
+      matmuls, [&](FusedMatmulOp matmul) { return describe(matmul); });
+}
+
+/// Whether a tuned plan still applies.
+bool Launch::canTake(const PlannedRange &range,
+                     const TargetInfo &target) const {
+  return llvm::equal(
+      matmuls, range.schedules,
+      [&](FusedMatmulOp matmul, ScheduleAttr schedule) {
+        std::optional<Problem> problem = describe(matmul);
+        if (range.decodesOnce)
+          problem = getDecoded(*problem);
+        if (!problem || llvm::is_contained(problem->avoided, schedule))
+          return false;
+        problem->rows = range.maxRows;
+        return complete(matmul, schedule, *problem, target) == schedule;
+      });
+}
+
 LogicalResult Launch::schedule(const TargetInfo &target) {
   FusedMatmulOp first = matmuls.front();
   for (FusedMatmulOp matmul : matmuls)
@@ -213,11 +247,14 @@ LogicalResult Launch::schedule(const TargetInfo &target) {
                               "tensor with a static number of columns");
   auto problems = llvm::map_to_vector(
       matmuls, [&](FusedMatmulOp matmul) { return describe(matmul); });
-  SmallVector<RowRange> ranges;
+  SmallVector<PlannedRange> ranges;
   if (!first.getSchedule())
-    ranges = chooseSchedules(problems, target);
-  else if (ScheduleAttr given = complete(first, problems.front(), target))
-    ranges.push_back({0, {given}});
+    ranges = chooseRanges(
+        first->getParentOfType<ModuleOp>(), problems, target,
+        [&](const PlannedRange &range) { return canTake(range, target); });
+  else if (ScheduleAttr given = complete(first, first.getScheduleAttr(),
+                                         problems.front(), target))
+    ranges.push_back({{0, {given}}});
   else
     return failure();
   if (!first.getSchedule() && !fronts.empty() &&
@@ -226,7 +263,7 @@ LogicalResult Launch::schedule(const TargetInfo &target) {
                "this op is not a matmul's prologue: it is too much for each "
                "block to repeat");
 
-  if (llvm::none_of(ranges, [](const RowRange &range) {
+  if (llvm::none_of(ranges, [](const PlannedRange &range) {
         return range.schedules.front().getEpilogue();
       }))
     back = nullptr;
@@ -258,6 +295,37 @@ LogicalResult Launch::schedule(const TargetInfo &target) {
   return success();
 }
 
+static SmallVector<SmallVector<FusedMatmulOp>>
+findLaunches(func::FuncOp function) {
+  SmallVector<SmallVector<FusedMatmulOp>> launches;
+  function.walk([&](FusedMatmulOp matmul) {
+    // Below this level, every matmul has been here before.
+    if (matmul.getSchedule() &&
+        (!matmul.getResult() ||
+         matmul.getInit().getDefiningOp<bufferization::AllocTensorOp>() ||
+         isa<scf::ForallOp>(matmul->getParentOp())) &&
+        matmul.getScheduleAttr().getWeightStages() != 0)
+      return;
+    Attribute number = matmul->getAttr(QuantExtDialect::kLaunchAttr);
+    auto previous = dyn_cast_if_present<FusedMatmulOp>(matmul->getPrevNode());
+    if (!number || !previous ||
+        previous->getAttr(QuantExtDialect::kLaunchAttr) != number ||
+        matmul.getSchedule() || previous.getSchedule())
+      launches.emplace_back();
+    launches.back().push_back(matmul);
+  });
+  return launches;
+}
+
+SmallVector<SmallVector<Problem>> ext::describeLaunches(func::FuncOp function) {
+  SmallVector<SmallVector<Problem>> launches;
+  for (ArrayRef<FusedMatmulOp> matmuls : findLaunches(function))
+    if (SmallVector<Problem> problems = Launch(matmuls).describeOpen();
+        !problems.empty())
+      launches.push_back(problems);
+  return launches;
+}
+
 namespace {
 
 struct Schedule : ext::impl::SchedulePassBase<Schedule> {
@@ -268,24 +336,7 @@ struct Schedule : ext::impl::SchedulePassBase<Schedule> {
         lookupTarget(getOperation(), chip, multiprocessors);
     if (failed(target))
       return signalPassFailure();
-    SmallVector<SmallVector<FusedMatmulOp>> launches;
-    getOperation().walk([&](FusedMatmulOp matmul) {
-      // Below this level, every matmul has been here before.
-      if (matmul.getSchedule() &&
-          (!matmul.getResult() ||
-           matmul.getInit().getDefiningOp<bufferization::AllocTensorOp>() ||
-           isa<scf::ForallOp>(matmul->getParentOp())) &&
-          matmul.getScheduleAttr().getWeightStages() != 0)
-        return;
-      Attribute number = matmul->getAttr(QuantExtDialect::kLaunchAttr);
-      auto previous = dyn_cast_if_present<FusedMatmulOp>(matmul->getPrevNode());
-      if (!number || !previous ||
-          previous->getAttr(QuantExtDialect::kLaunchAttr) != number ||
-          matmul.getSchedule() || previous.getSchedule())
-        launches.emplace_back();
-      launches.back().push_back(matmul);
-    });
-    for (ArrayRef<FusedMatmulOp> matmuls : launches)
+    for (ArrayRef<FusedMatmulOp> matmuls : findLaunches(getOperation()))
       if (failed(Launch(matmuls).schedule(*target)))
         signalPassFailure();
   }

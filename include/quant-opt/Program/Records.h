@@ -1,0 +1,51 @@
+//===- Records.h - Tuned plans on disk --------------------------*- C++ -*-===//
+
+#ifndef QUANT_OPT_PROGRAM_RECORDS_H
+#define QUANT_OPT_PROGRAM_RECORDS_H
+
+#include "quant-opt/Dialect/QuantExt/Transforms/Plans.h"
+#include "quant-opt/Pipelines/Pipelines.h"
+#include "quant-opt/Runtime/Device.h"
+
+#include "llvm/Support/JSON.h"
+
+#include <filesystem>
+
+namespace quant_opt {
+
+namespace ext {
+// NOLINTNEXTLINE(readability-identifier-naming): the library fixes this name.
+llvm::json::Value toJSON(const Plan &plan);
+} // namespace ext
+
+/// What the tuner chose on one kind of GPU: a JSON file for each problem, in
+/// the cache's folder `tuning`. Unlike compiled code, they serve every release.
+class Records {
+public:
+  Records(const runtime::Device &device, const GpuOptions &options);
+
+  bool isEmpty() const;
+
+  /// Leaves out the `problems` whose records are missing, damaged or of a later
+  /// version.
+  ext::Plans read(const std::vector<std::string> &problems) const;
+
+  /// A text that is equal for equal plans.
+  static std::string format(const ext::Plans &plans);
+
+  /// Replaces the plans at the same row counts, and keeps the others. Throws a
+  /// runtime::Error if a record cannot be written.
+  void add(const ext::Plans &plans) const;
+
+  /// Deletes the records of all GPUs.
+  static void clear();
+
+private:
+  std::filesystem::path getPath(const std::string &problem) const;
+
+  std::filesystem::path folder;
+};
+
+} // namespace quant_opt
+
+#endif // QUANT_OPT_PROGRAM_RECORDS_H

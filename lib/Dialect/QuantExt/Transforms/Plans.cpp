@@ -1,0 +1,228 @@
+//===- Plans.cpp - Other ways to run a launch -----------------------------===//
+
+#include "Ranges.h"
+#include "mlir/AsmParser/AsmParser.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace quant_opt;
+using namespace quant_opt::ext;
+
+/// On a module: {"problem" = [{rows = 8, schedules = [...], decode_once}, ...]}
+static constexpr StringLiteral kPlansAttr = "quant_ext.plans";
+static constexpr StringLiteral kOnlyRowsAttr = "quant_ext.only_rows";
+static constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
+
+static std::string formatProblem(ArrayRef<Problem> launch) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  llvm::interleave(
+      launch, os,
+      [&](const Problem &problem) {
+        os << problem.depth << 'x' << problem.columns << ' ' << problem.record;
+        if (problem.input)
+          os << ' ' << problem.input;
+        if (problem.isDiagonal)
+          os << " diagonal";
+        if (problem.front)
+          os << " front " << problem.front->instructions << ' '
+             << problem.front->scratchBytes;
+        if (problem.backColumns)
+          os << " back " << *problem.backColumns;
+      },
+      " + ");
+  return text;
+}
+
+std::optional<Problem> ext::getDecoded(Problem problem) {
+  if (!problem.input || problem.input.getIntOrFloatBitWidth() != 16 ||
+      problem.record.getBits() == 16)
+    return std::nullopt;
+  problem.record = RecordAttr::getDense(problem.input);
+  return problem;
+}
+
+void ext::setPlans(ModuleOp module, const Plans &plans) {
+  Builder b(module);
+  // A schedule of another release may not parse.
+  ScopedDiagnosticHandler ignore(b.getContext(), [](Diagnostic &) {});
+  NamedAttrList problems;
+  for (const auto &[problem, byRows] : plans) {
+    SmallVector<Attribute> entries;
+    for (const auto &[rows, plan] : byRows) {
+      auto schedules = llvm::map_to_vector(plan.schedules, [&](StringRef text) {
+        return parseAttribute(text, b.getContext());
+      });
+      NamedAttrList entry;
+      entry.set("rows", b.getI64IntegerAttr(rows));
+      if (!llvm::is_contained(schedules, nullptr))
+        entry.set("schedules", b.getArrayAttr(schedules));
+      if (plan.decodesOnce)
+        entry.set("decode_once", b.getUnitAttr());
+      entries.push_back(entry.getDictionary(b.getContext()));
+    }
+    problems.set(problem, b.getArrayAttr(entries));
+  }
+  if (!problems.empty())
+    module->setAttr(kPlansAttr, problems.getDictionary(b.getContext()));
+}
+
+void ext::setOnlyRows(ModuleOp module, int64_t rows) {
+  module->setAttr(kOnlyRowsAttr, Builder(module).getI64IntegerAttr(rows));
+}
+
+/// Each ends where it was chosen. Those without schedules keep the default.
+static SmallVector<PlannedRange> readPlans(ModuleOp module,
+                                           ArrayRef<Problem> launch) {
+  auto problems = module->getAttrOfType<DictionaryAttr>(kPlansAttr);
+  auto entries =
+      problems ? problems.getAs<ArrayAttr>(formatProblem(launch)) : nullptr;
+  SmallVector<PlannedRange> plans;
+  for (Attribute item : entries ? entries.getValue() : ArrayRef<Attribute>()) {
+    auto entry = dyn_cast<DictionaryAttr>(item);
+    auto rows = entry ? entry.getAs<IntegerAttr>("rows") : nullptr;
+    int64_t count = rows ? rows.getValue().trySExtValue().value_or(0) : 0;
+    if (count <= (plans.empty() ? 0 : plans.back().maxRows))
+      continue;
+    plans.push_back({{count, {}}, entry.contains("decode_once")});
+    if (auto schedules = entry.getAs<ArrayAttr>("schedules");
+        schedules && llvm::all_of(schedules, llvm::IsaPred<ScheduleAttr>))
+      llvm::append_range(plans.back().schedules,
+                         schedules.getAsRange<ScheduleAttr>());
+  }
+  return plans;
+}
+
+/// The range that holds `rows`, if any.
+template <typename Ranges>
+static auto findRange(const Ranges &ranges, int64_t rows) {
+  return llvm::find_if(
+      ranges, [&](const RowRange &range) { return rows <= range.maxRows; });
+}
+
+/// The one of `plans` that serves `rows`, or null.
+static const PlannedRange *findPlan(ArrayRef<PlannedRange> plans,
+                                    int64_t rows) {
+  const PlannedRange *plan = findRange(plans, rows);
+  if (plan == plans.end())
+    return !plans.empty() && plans.back().maxRows >= getRowLimits().back()
+               ? &plans.back()
+               : nullptr;
+  return llvm::lower_bound(getRowLimits(), rows) ==
+                 llvm::lower_bound(getRowLimits(), plan->maxRows)
+             ? plan
+             : nullptr;
+}
+
+SmallVector<PlannedRange>
+ext::chooseRanges(ModuleOp module, ArrayRef<Problem> launch,
+                  const TargetInfo &target,
+                  function_ref<bool(const PlannedRange &)> applies) {
+  SmallVector<PlannedRange> plans = readPlans(module, launch);
+  for (PlannedRange &plan : plans)
+    if (!applies(plan))
+      plan.schedules.clear();
+  SmallVector<RowRange> defaults = chooseSchedules(launch, target);
+
+  // Between two of these, neither the plan nor the default changes.
+  std::set<int64_t> ends;
+  if (!ShapedType::isDynamic(launch.front().rows)) {
+    ends = {launch.front().rows};
+  } else if (auto only = module->getAttrOfType<IntegerAttr>(kOnlyRowsAttr)) {
+    ends = {only.getValue().trySExtValue().value_or(0)};
+  } else {
+    ends.insert(getRowLimits().begin(), getRowLimits().end());
+    for (const RowRange &range : llvm::concat<const RowRange>(defaults, plans))
+      ends.insert(range.maxRows);
+  }
+
+  SmallVector<PlannedRange> ranges;
+  for (int64_t end : ends) {
+    const PlannedRange *plan = findPlan(plans, end);
+    PlannedRange range = plan && !plan->schedules.empty()
+                             ? *plan
+                             : PlannedRange{*findRange(defaults, end)};
+    range.maxRows = end;
+    if (!ranges.empty() && ranges.back().schedules == range.schedules &&
+        ranges.back().decodesOnce == range.decodesOnce)
+      ranges.pop_back();
+    ranges.push_back(range);
+  }
+  ranges.back().maxRows = kNoLimit;
+  return ranges;
+}
+
+static SmallVector<SmallVector<Problem>> describeCalled(ModuleOp module) {
+  DenseSet<Attribute> others;
+  for (auto function : module.getOps<func::FuncOp>())
+    for (StringRef role :
+         {QuantExtDialect::kInitializerAttr, QuantExtDialect::kCheckAttr,
+          QuantExtDialect::kPortableAttr})
+      others.insert(function->getAttr(role));
+  SmallVector<SmallVector<Problem>> launches;
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!others.contains(FlatSymbolRefAttr::get(function)))
+      launches.append(describeLaunches(function));
+  return launches;
+}
+
+std::vector<std::string> ext::listProblems(ModuleOp module) {
+  std::set<std::string> problems;
+  for (ArrayRef<Problem> launch : describeCalled(module))
+    problems.insert(formatProblem(launch));
+  return {problems.begin(), problems.end()};
+}
+
+static Plan spell(ArrayRef<ScheduleAttr> schedules, bool decodesOnce) {
+  Plan plan = {{}, decodesOnce};
+  for (ScheduleAttr schedule : schedules)
+    llvm::raw_string_ostream(plan.schedules.emplace_back()) << schedule;
+  return plan;
+}
+
+static std::vector<Plan> listPlansOf(SmallVector<Problem> launch,
+                                     const TargetInfo &target, int64_t rows,
+                                     size_t count) {
+  // With fewer rows no weight is decoded twice, so to do it once saves nothing.
+  constexpr int64_t kMinRowsToDecodeOnce = 128;
+  // The dense matmul gets one candidate in this many, rounded up.
+  constexpr size_t kDenseShare = 6;
+
+  std::vector<Plan> plans = {spell(
+      findRange(chooseSchedules(launch, target), rows)->schedules, false)};
+  SmallVector<Problem> decoded;
+  for (Problem &problem : launch) {
+    problem.rows = rows;
+    if (std::optional<Problem> dense = getDecoded(problem))
+      decoded.push_back(*dense);
+  }
+  SmallVector<SmallVector<ScheduleAttr>> dense;
+  if (decoded.size() == launch.size() && rows >= kMinRowsToDecodeOnce &&
+      count > 1)
+    dense =
+        listSchedules(decoded, target, llvm::divideCeil(count, kDenseShare));
+  for (ArrayRef<ScheduleAttr> schedules :
+       listSchedules(launch, target, count + 1))
+    if (Plan plan = spell(schedules, false);
+        plan != plans.front() && plans.size() + dense.size() <= count)
+      plans.push_back(plan);
+  for (ArrayRef<ScheduleAttr> schedules : dense)
+    plans.push_back(spell(schedules, true));
+  return plans;
+}
+
+std::vector<Alternatives> ext::listPlans(ModuleOp module,
+                                         const TargetInfo &target, int64_t rows,
+                                         size_t count) {
+  std::vector<Alternatives> all;
+  std::set<std::pair<std::string, int64_t>> seen;
+  for (const SmallVector<Problem> &launch : describeCalled(module)) {
+    int64_t own =
+        ShapedType::isDynamic(launch.front().rows) ? rows : launch.front().rows;
+    std::string problem = formatProblem(launch);
+    if (own > 0 && seen.emplace(problem, own).second)
+      all.push_back({problem, own, listPlansOf(launch, target, own, count)});
+  }
+  return all;
+}

@@ -1,0 +1,33 @@
+//===- Ranges.h - Default schedules, with tuned ones over them --*- C++ -*-===//
+
+#ifndef QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_RANGES_H
+#define QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_RANGES_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "quant-opt/Dialect/QuantExt/Transforms/Plans.h"
+#include "quant-opt/Target/Schedules.h"
+
+namespace quant_opt::ext {
+
+struct PlannedRange : RowRange {
+  bool decodesOnce = false;
+};
+
+/// The problems of each launch in `function` that is still to be scheduled.
+llvm::SmallVector<llvm::SmallVector<Problem>>
+describeLaunches(mlir::func::FuncOp function);
+
+/// What is left of `problem` once its weight is decoded, if it can be.
+std::optional<Problem> getDecoded(Problem problem);
+
+/// The default ranges of `launch`, except where `module` has a plan that
+/// `applies`, to a range that ends where it was chosen.
+llvm::SmallVector<PlannedRange>
+chooseRanges(mlir::ModuleOp module, llvm::ArrayRef<Problem> launch,
+             const TargetInfo &target,
+             llvm::function_ref<bool(const PlannedRange &)> applies);
+
+} // namespace quant_opt::ext
+
+#endif // QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_RANGES_H

@@ -1,0 +1,82 @@
+//===- KernelCache.cpp - Each kernel assembled once -----------------------===//
+
+#include "quant-opt/Serialization/KernelCache.h"
+
+#include "quant-opt/Runtime/Cache.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace mlir;
+using namespace quant_opt;
+
+StringRef KernelCache::getSymbol(gpu::GPUModuleOp module) {
+  auto [stem, number] = module.getName().rsplit('_');
+  return llvm::all_of(number, llvm::isDigit) && !module.lookupSymbol(stem)
+             ? stem
+             : module.getName();
+}
+
+/// A hash of all that the machine code depends on, but for the compiler's
+/// build.
+static std::string getKey(gpu::GPUModuleOp module, StringRef ptxas,
+                          StringRef chip) {
+  llvm::sys::fs::file_status status;
+  std::error_code error = llvm::sys::fs::status(ptxas, status);
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  os << chip << ' ' << ptxas << ' ' << error.value() << ' ' << status.getSize()
+     << ' ' << status.getLastModificationTime().time_since_epoch().count()
+     << '\n';
+  module->print(os, OpPrintingFlags().printGenericOpForm().useLocalScope());
+  return llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(text)));
+}
+
+/// A line of numbers, and then the cubin.
+static std::string encode(const Assembly &assembly) {
+  return (Twine(assembly.registers) + " " + Twine(assembly.spilledBytes) + " " +
+          (assembly.serialized ? "1\n" : "0\n") +
+          llvm::toStringRef(assembly.cubin))
+      .str();
+}
+
+static Assembly decode(StringRef bytes) {
+  auto takeNumber = [&] {
+    unsigned number = 0;
+    bytes.consumeInteger(10, number);
+    bytes = bytes.substr(1);
+    return number;
+  };
+  Assembly assembly;
+  assembly.registers = takeNumber();
+  assembly.spilledBytes = takeNumber();
+  assembly.serialized = takeNumber() != 0;
+  assembly.cubin.assign(bytes.bytes_begin(), bytes.bytes_end());
+  return assembly;
+}
+
+FailureOr<Assembly> KernelCache::assemble(gpu::GPUModuleOp module,
+                                          StringRef ptxas, StringRef chip) {
+  OwningOpRef<gpu::GPUModuleOp> renamed = module.clone();
+  if (Operation *kernel = renamed->lookupSymbol(module.getName()))
+    SymbolTable::setSymbolName(kernel, getSymbol(module));
+  renamed->setName(getSymbol(module));
+  std::string key = getKey(*renamed, ptxas, chip);
+
+  std::unique_lock all(mutex);
+  Entry &entry = entries[key];
+  all.unlock();
+  std::scoped_lock own(entry.mutex);
+  if (entry.assembly)
+    return *entry.assembly;
+  runtime::CacheEntry stored("kernels", {key});
+  if (std::optional<std::string> bytes =
+          usesDisk ? stored.read() : std::nullopt)
+    return entry.assembly.emplace(decode(*bytes));
+  FailureOr<Assembly> assembly = quant_opt::assemble(*renamed, ptxas, chip);
+  if (failed(assembly))
+    return failure();
+  if (usesDisk)
+    stored.write(encode(*assembly));
+  return entry.assembly.emplace(std::move(*assembly));
+}
