@@ -117,6 +117,18 @@ QuantOptError *quantOptRunTraced(const QuantOptExecutable *executable,
 QuantOptError *quantOptDescribeTrace(const QuantOptTrace *trace, bool json,
                                      QuantOptWrite write, void *context);
 
+QuantOptTuning quantOptGetDefaultTuning(void);
+
+/// Times `program` on a GPU with other plans, and records those that win, which
+/// later calls of `quantOptCompile` follow. The executables that those return
+/// take the same prepared weights. `write`, unless null, gets all measurements
+/// as JSON, and `tuning->context`.
+QuantOptError *quantOptTune(const QuantOptProgram *program, int device,
+                            const QuantOptTuning *tuning, QuantOptWrite write);
+
+/// Deletes the records of all GPUs.
+QuantOptError *quantOptClearTuning(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -94,6 +94,27 @@ typedef struct QuantOptCall {
   bool weightsComplete;
 } QuantOptCall;
 
+/// What to tune for. Start from `quantOptGetDefaultTuning`.
+typedef struct QuantOptTuning {
+  /// As for `quantOptCompile`.
+  const char *target;
+  /// The row counts to measure. With none, the end of each default range.
+  const int64_t *rows;
+  size_t rowCount;
+  /// The plans to try for each launch at each count, besides the default.
+  size_t candidates;
+  /// The share of the time that other plans must save to replace the default.
+  double margin;
+  /// The first arguments, in host memory. Those that are left out, or have
+  /// dynamic rows, are random.
+  QuantOptTensors arguments;
+  /// The caller's CUstream, which must not be capturing.
+  void *stream;
+  /// If set, gets a line after each row count, and returns whether to go on.
+  bool (*progress)(const char *line, void *context);
+  void *context;
+} QuantOptTuning;
+
 // NOLINTEND(modernize-use-using,performance-enum-size)
 
 #endif // QUANT_OPT_C_TYPES_H

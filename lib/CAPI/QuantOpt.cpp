@@ -2,10 +2,12 @@
 
 #include "quant-opt-c/QuantOpt.h"
 #include "quant-opt/Program/Program.h"
+#include "quant-opt/Program/Records.h"
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
 #include "quant-opt/Runtime/Shapes.h"
 #include "quant-opt/Runtime/Trace.h"
+#include "quant-opt/Tuning/Tuner.h"
 
 #include <algorithm>
 
@@ -223,3 +225,19 @@ QuantOptError *quantOptDescribeTrace(const QuantOptTrace *trace, bool json,
         (json ? trace->getJson() : trace->getSummary()).c_str(), context);
   });
 }
+
+QuantOptTuning quantOptGetDefaultTuning() { return kDefaultTuning; }
+
+QuantOptError *quantOptTune(const QuantOptProgram *program, int device,
+                            const QuantOptTuning *tuning, QuantOptWrite write) {
+  return guard([&] {
+    if (device == QUANT_OPT_CPU)
+      throw Error(QuantOptErrorArgument, "expected a GPU to tune on");
+    std::string json = tune(*nonNull(program, "program"), Device(device),
+                            *nonNull(tuning, "tuning"));
+    if (write)
+      write(json.c_str(), tuning->context);
+  });
+}
+
+QuantOptError *quantOptClearTuning() { return guard(Records::clear); }

@@ -20,12 +20,13 @@ using namespace mlir;
 
 namespace quant_opt {
 
-void Program::withFunction(
-    const std::function<bool(func::FuncOp)> &action) const {
+void withModule(const std::string &text, const std::string &sourceName,
+                bool usesThreads, const std::function<bool(ModuleOp)> &action) {
   DialectRegistry registry;
   registerDialects(registry);
   registerCpuDependencies(registry);
-  MLIRContext context(registry);
+  MLIRContext context(registry, usesThreads ? MLIRContext::Threading::ENABLED
+                                            : MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
 
   llvm::SourceMgr sources;
@@ -35,13 +36,19 @@ void Program::withFunction(
   llvm::raw_string_ostream stream(diagnostics);
   SourceMgrDiagnosticHandler handler(sources, &context, stream);
 
-  if (auto module = parseSourceFile<ModuleOp>(sources, &context)) {
-    FailureOr<func::FuncOp> chosen = isolateEntry(*module, function);
-    if (succeeded(chosen) && action(*chosen))
-      return;
-  }
+  if (auto module = parseSourceFile<ModuleOp>(sources, &context);
+      module && action(*module))
+    return;
   throw runtime::Error(QuantOptErrorCompile,
                        StringRef(diagnostics).rtrim().str());
+}
+
+void Program::withFunction(
+    const std::function<bool(func::FuncOp)> &action) const {
+  withModule(text, sourceName, /*usesThreads=*/true, [&](ModuleOp module) {
+    FailureOr<func::FuncOp> chosen = isolateEntry(module, function);
+    return succeeded(chosen) && action(*chosen);
+  });
 }
 
 Program::Program(std::string text, std::string sourceName, std::string function)

@@ -122,6 +122,21 @@ void Device::download(const void *memory, std::span<uint8_t> bytes) const {
                       bytes.size());
 }
 
+void Device::copy(const void *from, void *to, size_t bytes,
+                  void *stream) const {
+  Scope scope(*this);
+  driver.memcpyOnDevice(reinterpret_cast<cuda::Address>(to),
+                        reinterpret_cast<cuda::Address>(from), bytes, stream);
+}
+
+void Device::fill(void *memory, size_t bytes, uint8_t value,
+                  void *stream) const {
+  Scope scope(*this);
+  if (bytes != 0)
+    driver.memsetBytes(reinterpret_cast<cuda::Address>(memory), value, bytes,
+                       stream);
+}
+
 void Device::synchronize() const {
   Scope scope(*this);
   driver.ctxSynchronize();

@@ -70,6 +70,18 @@ void checkTensors(const char *role, QuantOptTensors tensors,
     checkTensor(role, i, tensors.items[i], types[i], rows);
 }
 
+/// Returns the row count. Only what is not `needed` may be left out.
+int64_t checkArguments(QuantOptTensors arguments,
+                       std::span<const TensorType> types,
+                       std::span<const uint32_t> needed) {
+  checkCount("argument", arguments, types.size());
+  std::optional<int64_t> rows;
+  for (size_t i = 0; i < types.size(); ++i)
+    if (!isLeftOut(arguments.items[i]) || std::ranges::count(needed, i) != 0)
+      checkTensor("argument", i, arguments.items[i], types[i], rows);
+  return rows.value_or(1);
+}
+
 } // namespace
 
 std::span<const TensorType> Executable::getOutputs(QuantOptStage stage) const {
@@ -91,14 +103,11 @@ Executable::getReadArguments(QuantOptStage stage) const {
 
 int64_t Executable::countRows(QuantOptStage stage,
                               QuantOptTensors arguments) const {
-  checkCount("argument", arguments, function.arguments.size());
-  std::optional<int64_t> rows;
-  for (size_t i = 0; i < function.arguments.size(); ++i)
-    if (!isLeftOut(arguments.items[i]) ||
-        std::ranges::count(getReadArguments(stage), i) != 0)
-      checkTensor("argument", i, arguments.items[i], function.arguments[i],
-                  rows);
-  return rows.value_or(1);
+  return checkArguments(arguments, function.arguments, getReadArguments(stage));
+}
+
+void Executable::checkGiven(QuantOptTensors arguments) const {
+  checkArguments(arguments, function.arguments, {});
 }
 
 void Executable::launch(QuantOptStage stage, const QuantOptCall &call,

@@ -3,12 +3,13 @@
 #include "Errors.h"
 #include "Torch.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <mutex>
+#include <atomic>
 #include <numeric>
 
 namespace quant_opt::python {
@@ -109,46 +110,123 @@ private:
   std::shared_ptr<QuantOptProgram> program;
 };
 
-/// A program's code for one device. Nothing here needs the GIL.
+/// Goes up whenever this process may have changed the tuning records.
+std::atomic<uint64_t> tunings = 0;
+
+int getIndex(const nb::object &device) {
+  return nb::cast<std::optional<int>>(device.attr("index"))
+      .value_or(QUANT_OPT_CPU);
+}
+
+/// A program's code for one device. Members expect the GIL.
 class Code {
 public:
   Code(Program program, int device, std::optional<std::string> target)
-      : program(std::move(program)), device(device), target(std::move(target)),
-        plain(compile(quantOptCompile)) {}
+      : program(std::move(program)), device(device), target(std::move(target)) {
+    get(/*traced=*/false);
+  }
 
-  const QuantOptExecutable *get() const { return plain.get(); }
+  /// For what all of the program's executables have in common.
+  const QuantOptExecutable *getAny() const { return variants[0].executable; }
 
-  void launch(QuantOptStage stage, const QuantOptCall &call) {
-    if (!currentTrace || stage != QuantOptRun || device == QUANT_OPT_CPU)
-      return check(quantOptLaunch(plain.get(), stage, &call));
-    std::scoped_lock lock(mutex);
-    if (!traced)
-      traced = compile(quantOptCompileTraced);
-    check(quantOptRunTraced(traced.get(), &call, currentTrace.get()));
+  bool isTraced(QuantOptStage stage) const {
+    return currentTrace && stage == QuantOptRun && device != QUANT_OPT_CPU;
+  }
+
+  /// Compiles if the records may have changed since the last time.
+  const QuantOptExecutable *get(bool traced) {
+    Variant &variant = variants[traced ? 1 : 0];
+    uint64_t now = device == QUANT_OPT_CPU ? 0 : tunings.load();
+    if (variant.executable && variant.tunings == now)
+      return variant.executable;
+    QuantOptExecutable *executable = nullptr;
+    {
+      nb::gil_scoped_release release;
+      check((traced ? quantOptCompileTraced : quantOptCompile)(
+          program.get(), device, target ? target->c_str() : nullptr,
+          &executable));
+    }
+    executables.emplace_back(executable, quantOptDestroyExecutable);
+    variant = {executable, now};
+    return executable;
   }
 
 private:
-  std::shared_ptr<QuantOptExecutable>
-  compile(decltype(quantOptCompile) *with) const {
-    QuantOptExecutable *executable = nullptr;
-    check(with(program.get(), device, target ? target->c_str() : nullptr,
-               &executable));
-    return {executable, quantOptDestroyExecutable};
-  }
+  struct Variant {
+    const QuantOptExecutable *executable = nullptr;
+    uint64_t tunings = 0;
+  };
 
   Program program;
   int device;
   std::optional<std::string> target;
-  std::shared_ptr<QuantOptExecutable> plain, traced;
-  std::mutex mutex;
+  std::array<Variant, 2> variants;
+  /// A captured graph may still hold the kernels of one that was replaced.
+  std::vector<std::shared_ptr<QuantOptExecutable>> executables;
 };
 
-std::shared_ptr<Code> compile(const Program &program, const nb::object &device,
-                              const std::optional<std::string> &target) {
-  int index = nb::cast<std::optional<int>>(device.attr("index"))
-                  .value_or(QUANT_OPT_CPU);
-  nb::gil_scoped_release release;
-  return std::make_shared<Code>(program, index, target);
+std::string tune(const Program &program, const nb::object &device,
+                 const std::optional<std::string> &target,
+                 const std::map<uint16_t, nb::object> &weights,
+                 const std::optional<std::vector<int64_t>> &rows,
+                 std::optional<size_t> candidates, std::optional<double> margin,
+                 nb::handle progress) {
+  Torch host(nb::module_::import_("torch").attr("device")("cpu"));
+  std::vector<Tensor> arguments(weights.empty() ? 0
+                                                : weights.rbegin()->first + 1);
+  for (const auto &[position, tensor] : weights)
+    arguments[position] = host.read(tensor, position);
+  std::vector<QuantOptTensor> views = getViews(arguments);
+
+  struct Context {
+    nb::handle progress;
+    std::exception_ptr failure;
+    std::string report;
+  } context{progress, nullptr, ""};
+  QuantOptTuning tuning = quantOptGetDefaultTuning();
+  tuning.target = target ? target->c_str() : nullptr;
+  tuning.rows = rows ? rows->data() : nullptr;
+  tuning.rowCount = rows ? rows->size() : 0;
+  tuning.candidates = candidates.value_or(tuning.candidates);
+  tuning.margin = margin.value_or(tuning.margin);
+  tuning.arguments = {views.data(), views.size()};
+  tuning.stream = Torch(device).getStream();
+  tuning.context = &context;
+  tuning.progress = [](const char *line, void *opaque) {
+    auto *context = static_cast<Context *>(opaque);
+    nb::gil_scoped_acquire acquire;
+    try {
+      if (PyErr_CheckSignals() != 0)
+        throw nb::python_error();
+      if (!context->progress.is_none())
+        context->progress(line);
+    } catch (...) {
+      context->failure = std::current_exception();
+    }
+    return !context->failure;
+  };
+
+  int index = getIndex(device);
+  QuantOptError *error = nullptr;
+  {
+    nb::gil_scoped_release release;
+    error = quantOptTune(program.get(), index, &tuning,
+                         [](const char *text, void *opaque) {
+                           static_cast<Context *>(opaque)->report = text;
+                         });
+  }
+  ++tunings;
+  if (context.failure) {
+    quantOptDestroyError(error);
+    std::rethrow_exception(context.failure);
+  }
+  check(error);
+  return context.report;
+}
+
+void clearTuning() {
+  check(quantOptClearTuning());
+  ++tunings;
 }
 
 /// A program on one device, with or without its weights.
@@ -156,9 +234,10 @@ class DeviceFunction {
 public:
   DeviceFunction(const Program &program, const nb::object &device,
                  const std::optional<std::string> &target)
-      : torch(device), code(compile(program, device, target)),
+      : torch(device),
+        code(std::make_shared<Code>(program, getIndex(device), target)),
         weightPositions(program.getWeightArguments()),
-        kept(quantOptCountArguments(code->get())) {
+        kept(quantOptCountArguments(code->getAny())) {
     for (uint32_t i = 0; i < kept.size(); ++i)
       freePositions.push_back(i);
   }
@@ -226,9 +305,9 @@ public:
         })) {
       bound.prepared = launch(QuantOptPrepare, weights, {});
       void *stream = torch.getStream();
+      const QuantOptExecutable *executable = code->getAny();
       nb::gil_scoped_release release;
-      check(
-          quantOptWaitForWeights(code->get(), stream, &bound.weightsComplete));
+      check(quantOptWaitForWeights(executable, stream, &bound.weightsComplete));
     }
 
     for (uint32_t i : weightPositions)
@@ -239,12 +318,12 @@ public:
 
 private:
   bool reads(QuantOptStage stage, size_t index) const {
-    return quantOptReadsArgument(code->get(), stage, index);
+    return quantOptReadsArgument(code->getAny(), stage, index);
   }
 
   Tensor read(nb::handle tensor, size_t index) const {
     return torch.read(tensor, index,
-                      quantOptGetArgumentType(code->get(), index).element);
+                      quantOptGetArgumentType(code->getAny(), index).element);
   }
 
   /// All of the source's arguments: `tensors` at `positions`, and those kept.
@@ -272,7 +351,7 @@ private:
         tensors.push_back(tensor);
     else
       tensors.push_back(out);
-    checkCount("out tensor", quantOptCountOutputs(code->get(), QuantOptRun),
+    checkCount("out tensor", quantOptCountOutputs(code->getAny(), QuantOptRun),
                tensors.size());
     return tensors;
   }
@@ -294,9 +373,9 @@ private:
   std::vector<Tensor> getOutputs(QuantOptStage stage, int64_t rows,
                                  const std::vector<Tensor> &arguments,
                                  const Destinations &to) const {
-    std::vector<Tensor> outputs(quantOptCountOutputs(code->get(), stage));
+    std::vector<Tensor> outputs(quantOptCountOutputs(code->getAny(), stage));
     for (size_t i = 0; i < outputs.size(); ++i) {
-      QuantOptType type = quantOptGetOutputType(code->get(), stage, i);
+      QuantOptType type = quantOptGetOutputType(code->getAny(), stage, i);
       if (!to.tensors.empty()) {
         Tensor given = torch.readOut(to.tensors[i], i, type, rows);
         if (isWritable(given, arguments, outputs, to.inPlace))
@@ -314,11 +393,13 @@ private:
                              const std::vector<Tensor> &arguments,
                              const std::vector<Tensor> &weights,
                              const Destinations &to = {}) const {
+    bool isTraced = code->isTraced(stage);
+    const QuantOptExecutable *executable = code->get(isTraced);
     QuantOptCall call{};
     std::vector<QuantOptTensor> argumentViews = getViews(arguments);
     call.arguments = {argumentViews.data(), argumentViews.size()};
     int64_t rows = 0;
-    check(quantOptMeasure(code->get(), stage, call.arguments, &rows,
+    check(quantOptMeasure(executable, stage, call.arguments, &rows,
                           &call.workspaceBytes));
 
     std::vector<Tensor> outputs = getOutputs(stage, rows, arguments, to);
@@ -338,7 +419,8 @@ private:
     call.weightsComplete = weightsComplete;
     {
       nb::gil_scoped_release release;
-      code->launch(stage, call);
+      check(isTraced ? quantOptRunTraced(executable, &call, currentTrace.get())
+                     : quantOptLaunch(executable, stage, &call));
     }
     return outputs;
   }
@@ -378,6 +460,12 @@ NB_MODULE(_native, module) {
            nb::arg("ir"), nb::arg("function").none(),
            nb::call_guard<nb::gil_scoped_release>())
       .def_prop_ro("weight_arguments", &Program::getWeightArguments);
+
+  module.def("tune", tune, nb::arg("program"), nb::arg("device"),
+             nb::arg("target").none(), nb::arg("weights"),
+             nb::arg("rows").none(), nb::arg("candidates").none(),
+             nb::arg("margin").none(), nb::arg("progress").none());
+  module.def("clear_tuning", clearTuning);
 
   nb::class_<DeviceFunction>(module, "DeviceFunction")
       .def(nb::init<const Program &, const nb::object &,

@@ -92,6 +92,16 @@ Tensor Torch::read(nb::handle tensor, size_t index,
   return dense;
 }
 
+Tensor Torch::read(nb::handle tensor, size_t index) const {
+  nb::object dtype = tensor.attr(dtypeName);
+  const auto *known = std::ranges::find_if(
+      dtypes, [&](nb::handle other) { return other.is(dtype); });
+  return read(tensor, index,
+              known == dtypes.end()
+                  ? QuantOptF32
+                  : static_cast<QuantOptElementType>(known - dtypes.begin()));
+}
+
 /// A tensor of `type` for `rows` rows, as yet without memory.
 static Tensor withRows(QuantOptType type, int64_t rows) {
   Tensor result{

@@ -40,6 +40,9 @@ public:
   Tensor read(nb::handle tensor, size_t index,
               QuantOptElementType element) const;
 
+  /// The same, for any type that functions can take.
+  Tensor read(nb::handle tensor, size_t index) const;
+
   /// With `leading`, PyTorch sees those axes in place of a matrix's rows.
   Tensor allocate(QuantOptType type, int64_t rows,
                   std::optional<std::span<const int64_t>> leading = {}) const;

@@ -17,6 +17,7 @@ from .rotations import GivensRotation, HadamardRotation
 from .scheme import Scheme
 from .signed import int8_weight, packed_weight
 from .tracing import Trace
+from .tuning import clear_tuning, tune
 from .validation import CheckpointError
 from .weight import QuantizedWeight
 
@@ -42,6 +43,7 @@ __all__ = [
     "Scheme",
     "Trace",
     "awq_weight",
+    "clear_tuning",
     "compile",
     "fp8_weight",
     "from_pretrained",
@@ -52,6 +54,7 @@ __all__ = [
     "nvfp4_weight",
     "ops",
     "packed_weight",
+    "tune",
 ]
 
 use_packaged_ptxas()

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -25,3 +26,15 @@ class DeviceFunction:
     def map_rows(self, *tensors: torch.Tensor) -> Any: ...
     def hold(self, *tensors: torch.Tensor) -> DeviceFunction: ...
     def bind(self, *weights: torch.Tensor) -> DeviceFunction: ...
+
+def tune(
+    program: Program,
+    device: torch.device,
+    target: str | None,
+    weights: dict[int, torch.Tensor],
+    rows: list[int] | None,
+    candidates: int | None,
+    margin: float | None,
+    progress: Callable[[str], object] | None,
+) -> str: ...
+def clear_tuning() -> None: ...

@@ -24,8 +24,11 @@ class CompiledFunction:
     weight_arguments: tuple[int, ...]
     """The positions of the arguments that feed nothing but a matmul's weight or a rotation."""
 
+    source: tuple[str, str | None, str | None]
+    """The arguments of `compile` that made it."""
+
     def __init__(self, ir: str, function: str | None = None, target: str | None = None) -> None:
-        self._source = (ir, function, target)
+        self.source = (ir, function, target)
         self._target = target
         self._program = Program(ir, function)
         self._loaded: dict[torch.device, DeviceFunction] = {}
@@ -66,7 +69,7 @@ class CompiledFunction:
         return self._loaded[device]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return compile, self._source
+        return compile, self.source
 
     def _load_for(self, tensors: tuple[torch.Tensor, ...]) -> DeviceFunction:
         devices = (tensor.device for tensor in tensors if isinstance(tensor, torch.Tensor))

@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 # The runtime's dlopen finds this library, since one of that name is loaded.
 add_library(QuantOptMockDriver SHARED MockDriver.cpp)
@@ -12,6 +13,7 @@ add_link_options(LINKER:--disable-new-dtags)
 add_executable(runtime-tests CacheTest.cpp GuardTest.cpp LaunchTest.cpp ModuleFormatTest.cpp)
 add_test(NAME runtime COMMAND runtime-tests)
 
-add_executable(capi-tests CApiTest.cpp ChooseTargetTest.cpp)
-target_link_libraries(capi-tests PRIVATE QuantOptCAPI)
+add_executable(capi-tests CApiTest.cpp ChooseTargetTest.cpp TuningTest.cpp)
+target_compile_definitions(capi-tests PRIVATE INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs")
+target_link_libraries(capi-tests PRIVATE QuantOptCAPI nlohmann_json::nlohmann_json)
 add_test(NAME capi COMMAND capi-tests)

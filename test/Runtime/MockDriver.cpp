@@ -21,6 +21,8 @@ struct Kernel {
 
 std::mutex mutex;
 thread_local int captureMode = 0;
+/// In microseconds. Only graphs advance the clock.
+double now = 0, captured = 0;
 
 template <typename T>
 T readAt(const void *base, size_t offset) {
@@ -169,6 +171,8 @@ int cuLaunchKernelEx(const void *config, Kernel *function, void **parameters,
   getState().launches.push_back(launch);
   if (getState().onLaunch)
     getState().onLaunch(launch);
+  if (getState().getTime)
+    captured += getState().getTime(launch);
   return 0;
 }
 
@@ -211,6 +215,15 @@ int cuMemcpyDtoH_v2(void *target, const void *source, size_t bytes) {
   std::memcpy(target, source, bytes);
   return 0;
 }
+int cuMemcpyDtoDAsync_v2(void *target, const void *source, size_t bytes,
+                         void *) {
+  return cuMemcpyDtoH_v2(target, source, bytes);
+}
+int cuMemsetD8Async(uint8_t *target, uint8_t value, size_t bytes, void *) {
+  std::memset(target, value, bytes);
+  getState().filled = {target, bytes};
+  return 0;
+}
 
 int cuStreamCreate(void **stream, unsigned) {
   *stream = &mutex;
@@ -230,18 +243,44 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
   return 0;
 }
 
-int cuStreamBeginCapture_v2(void *, int) { return 0; }
-int cuStreamEndCapture(void *, void **) { return 0; }
-int cuGraphInstantiateWithFlags(void **, void *, unsigned long long) {
+// A graph is its duration, and an event its time.
+int cuStreamBeginCapture_v2(void *, int) {
+  captured = 0;
   return 0;
 }
-int cuGraphLaunch(void *, void *) { return 0; }
-int cuGraphDestroy(void *) { return 0; }
-int cuGraphExecDestroy(void *) { return 0; }
-int cuEventCreate(void **, unsigned) { return 0; }
-int cuEventRecord(void *, void *) { return 0; }
-int cuEventElapsedTime(float *, void *, void *) { return 0; }
-int cuEventDestroy_v2(void *) { return 0; }
+int cuStreamEndCapture(void *, double **graph) {
+  *graph = new double(captured);
+  return track(1);
+}
+int cuGraphInstantiateWithFlags(double **replay, const double *graph,
+                                unsigned long long) {
+  *replay = new double(*graph);
+  return track(1);
+}
+int cuGraphLaunch(const double *replay, void *) {
+  now += *replay;
+  return 0;
+}
+int cuGraphDestroy(const double *graph) {
+  delete graph;
+  --getState().liveObjects;
+  return 0;
+}
+int cuGraphExecDestroy(const double *replay) { return cuGraphDestroy(replay); }
+int cuEventCreate(double **event, unsigned) {
+  *event = new double(0);
+  return track(1);
+}
+int cuEventRecord(double *event, void *) {
+  *event = now;
+  return 0;
+}
+int cuEventElapsedTime(float *milliseconds, const double *start,
+                       const double *stop) {
+  *milliseconds = static_cast<float>((*stop - *start) / 1000);
+  return 0;
+}
+int cuEventDestroy_v2(const double *event) { return cuGraphDestroy(event); }
 }
 #pragma GCC visibility pop
 // NOLINTEND(readability-identifier-naming)

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -44,11 +45,15 @@ struct State {
   int launchResult = 0;
   /// If set, this stands for the work of each recorded launch.
   std::function<void(const Launch &)> onLaunch;
+  /// If set, the microseconds that a launch adds to its graph.
+  std::function<float(const Launch &)> getTime;
 
   std::vector<Launch> launches;
   std::vector<TensorMap> maps;
   std::map<std::string, std::map<int, int>> kernelAttributes;
   std::vector<void *> synchronized;
+  /// The memory that was last set to one byte.
+  std::span<uint8_t> filled;
   /// Contexts, modules, streams and allocations not yet released.
   int liveObjects = 0;
 };

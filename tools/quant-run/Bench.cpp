@@ -1,11 +1,10 @@
 //===- Bench.cpp - The time of one call -----------------------------------===//
 
 #include "Bench.h"
+#include "quant-opt/Run/Replay.h"
 
-#include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/MathExtras.h"
 
-#include <algorithm>
 #include <chrono>
 #include <deque>
 
@@ -16,7 +15,7 @@ namespace {
 
 /// Warms up, then samples for half a second and at least three times.
 template <typename Sample>
-double getMedian(Sample sample) {
+double sampleMedian(Sample sample) {
   constexpr size_t kMinSamples = 3, kMaxSamples = 1001;
   auto deadline =
       std::chrono::steady_clock::now() + std::chrono::milliseconds(500);
@@ -26,12 +25,11 @@ double getMedian(Sample sample) {
          (samples.size() < kMaxSamples &&
           std::chrono::steady_clock::now() < deadline))
     samples.push_back(sample());
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
+  return getMedian(samples);
 }
 
 double measureOnCpu(const Workload &workload) {
-  return getMedian([&] {
+  return sampleMedian([&] {
     auto start = std::chrono::steady_clock::now();
     workload.launch(nullptr);
     return std::chrono::duration<double, std::micro>(
@@ -44,38 +42,12 @@ double measureOnGpu(const Device &gpu, const std::deque<Workload> &copies,
                     Trace *trace) {
   // Enough calls in a graph to hide the cost of starting it.
   constexpr size_t kMinCalls = 32;
-  size_t calls = llvm::alignTo(kMinCalls, copies.size());
-
-  const cuda::Driver &driver = cuda::getDriver();
-  Device::Scope scope(gpu);
   Resource stream = gpu.createStream();
-  cuda::Handle graph = nullptr, replay = nullptr, start = nullptr,
-               stop = nullptr;
-  driver.streamBeginCapture(stream.get(), cuda::kCaptureModeRelaxed);
-  for (size_t i = 0; i < calls; ++i)
-    copies[i % copies.size()].launch(stream.get(), trace);
-  driver.streamEndCapture(stream.get(), &graph);
-  driver.graphInstantiate(&replay, graph, 0);
-  driver.eventCreate(&start, 0);
-  driver.eventCreate(&stop, 0);
-  llvm::scope_exit cleanUp([&] {
-    driver.eventDestroy.unchecked(start);
-    driver.eventDestroy.unchecked(stop);
-    driver.graphExecDestroy.unchecked(replay);
-    driver.graphDestroy.unchecked(graph);
-  });
-
-  return getMedian([&] {
-    // The first replay keeps the GPU busy while the host submits the timed one.
-    driver.graphLaunch(replay, stream.get());
-    driver.eventRecord(start, stream.get());
-    driver.graphLaunch(replay, stream.get());
-    driver.eventRecord(stop, stream.get());
-    driver.streamSynchronize(stream.get());
-    float milliseconds = 0;
-    driver.eventElapsedTime(&milliseconds, start, stop);
-    return 1000.0 * milliseconds / static_cast<double>(calls);
-  });
+  Replay replay(gpu, stream.get(), llvm::alignTo(kMinCalls, copies.size()),
+                [&](size_t call) {
+                  copies[call % copies.size()].launch(stream.get(), trace);
+                });
+  return sampleMedian([&] { return replay.measure(); });
 }
 
 } // namespace
@@ -87,11 +59,7 @@ double measureMedianTime(const Executable &executable, const Device *gpu,
   if (!gpu)
     return measureOnCpu(first);
 
-  constexpr size_t kMinCopies = 2, kMaxCopies = 1024, kTimesL2 = 4;
-  size_t wanted = kTimesL2 * gpu->getAttribute(cuda::kDeviceL2Bytes);
-  while (copies.size() < kMinCopies ||
-         (copies.size() < kMaxCopies &&
-          copies.size() * first.getFootprint() < wanted))
+  while (copies.size() < countColdCopies(*gpu, first.getFootprint()))
     copies.emplace_back(executable, gpu, inputs);
   return measureOnGpu(*gpu, copies, trace);
 }

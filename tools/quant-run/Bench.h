@@ -3,7 +3,7 @@
 #ifndef QUANT_OPT_TOOLS_QUANT_RUN_BENCH_H
 #define QUANT_OPT_TOOLS_QUANT_RUN_BENCH_H
 
-#include "Workload.h"
+#include "quant-opt/Run/Workload.h"
 
 namespace quant_opt::run {
 

@@ -3,7 +3,7 @@
 #ifndef QUANT_OPT_TOOLS_QUANT_RUN_INPUTS_H
 #define QUANT_OPT_TOOLS_QUANT_RUN_INPUTS_H
 
-#include "HostTensor.h"
+#include "quant-opt/Run/HostTensor.h"
 
 #include <span>
 

@@ -3,7 +3,7 @@
 #ifndef QUANT_OPT_TOOLS_QUANT_RUN_NPY_H
 #define QUANT_OPT_TOOLS_QUANT_RUN_NPY_H
 
-#include "HostTensor.h"
+#include "quant-opt/Run/HostTensor.h"
 
 namespace quant_opt::run {
 

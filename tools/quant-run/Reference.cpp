@@ -1,9 +1,9 @@
 //===- Reference.cpp - The same function in f64 ---------------------------===//
 
 #include "Reference.h"
-#include "Workload.h"
 #include "quant-opt/Cpu/Cpu.h"
 #include "quant-opt/Pipelines/Pipelines.h"
+#include "quant-opt/Run/Workload.h"
 
 using namespace mlir;
 

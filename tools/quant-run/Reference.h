@@ -3,8 +3,8 @@
 #ifndef QUANT_OPT_TOOLS_QUANT_RUN_REFERENCE_H
 #define QUANT_OPT_TOOLS_QUANT_RUN_REFERENCE_H
 
-#include "HostTensor.h"
 #include "quant-opt/Program/Program.h"
+#include "quant-opt/Run/HostTensor.h"
 
 namespace quant_opt::run {
 

@@ -5,9 +5,11 @@
 #include "Npy.h"
 #include "Reference.h"
 #include "quant-opt/Program/ChooseTarget.h"
+#include "quant-opt/Program/Records.h"
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
 #include "quant-opt/Runtime/Trace.h"
+#include "quant-opt/Tuning/Tuner.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
@@ -68,7 +70,30 @@ struct Options {
                              cl::value_desc("trace.json"),
                              cl::desc("Write a timeline of the GPU's blocks "
                                       "for Perfetto, and print a summary")};
+  cl::opt<bool> tune{
+      "tune", cl::cat(category),
+      cl::desc("First time other plans on the GPU, and record those that win")};
+  cl::list<int64_t> tuneRows{
+      "tune-rows", cl::cat(category), cl::CommaSeparated,
+      cl::value_desc("count,..."),
+      cl::desc("The row counts to tune for (default: 16 from 1 to 4096)")};
+  cl::opt<unsigned> tuneCandidates{
+      "tune-candidates", cl::cat(category), cl::init(kDefaultTuning.candidates),
+      cl::desc("The plans to try for each launch at each row count")};
+  cl::opt<double> tuneMargin{
+      "tune-margin", cl::cat(category), cl::init(kDefaultTuning.margin),
+      cl::desc("The share of the time that other plans must save")};
+  cl::opt<std::string> tuneReport{
+      "tune-report", cl::cat(category), cl::value_desc("report.json"),
+      cl::desc("Where to write every plan and its time")};
+  cl::opt<bool> clearTuning{"clear-tuning", cl::cat(category),
+                            cl::desc("First delete all tuning records")};
 };
+
+void writeFile(const std::string &path, const std::string &text) {
+  if (!(std::ofstream(path) << text << std::flush))
+    throw Error(QuantOptErrorArgument, "cannot write ", path);
+}
 
 /// Opens the GPU that the options ask for, if any, and says which device runs.
 std::unique_ptr<runtime::Device> chooseDevice(DeviceKind kind,
@@ -114,7 +139,43 @@ bool check(const Options &options, const Program &program,
   return passed;
 }
 
+/// Only the inputs that came from files are worth passing on.
+void tune(const Options &options, const Program &program,
+          const runtime::Device &gpu, std::span<HostTensor> inputs) {
+  std::vector<QuantOptTensor> given;
+  for (auto [path, input] : llvm::zip(options.inputs, inputs))
+    given.push_back(
+        path.empty() ? QuantOptTensor{}
+                     : QuantOptTensor{input.bytes.data(), getView(input.type)});
+  std::vector<int64_t> rows(options.tuneRows.begin(), options.tuneRows.end());
+  std::string report =
+      quant_opt::tune(program, gpu,
+                      {.target = options.target.c_str(),
+                       .rows = rows.data(),
+                       .rowCount = rows.size(),
+                       .candidates = options.tuneCandidates,
+                       .margin = options.tuneMargin,
+                       .arguments = {given.data(), given.size()},
+                       .stream = nullptr,
+                       .progress =
+                           [](const char *line, void *) {
+                             std::cout << line << '\n';
+                             return true;
+                           },
+                       .context = nullptr});
+  if (!options.tuneReport.empty())
+    writeFile(options.tuneReport, report);
+}
+
 bool runFile(const Options &options) {
+  if (!options.tune &&
+      (!options.tuneRows.empty() || !options.tuneReport.empty() ||
+       options.tuneCandidates.getNumOccurrences() ||
+       options.tuneMargin.getNumOccurrences()))
+    throw Error(QuantOptErrorArgument,
+                "expected --tune with the options that adjust it");
+  if (options.clearTuning)
+    Records::clear();
   auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(options.file);
   if (!buffer)
     throw Error(QuantOptErrorArgument, options.file.getValue(), ": ",
@@ -140,7 +201,11 @@ bool runFile(const Options &options) {
                      : program->compileForCpu();
   }
 
-  const runtime::Function &function = executable->getFunction();
+  if ((options.tune || !options.trace.empty()) && (!program || !gpu))
+    throw Error(QuantOptErrorArgument,
+                "expected IR and a GPU for --tune or --trace");
+
+  runtime::Function function = executable->getFunction();
   if (options.outputs.size() > function.run.results.size())
     throw Error(QuantOptErrorArgument, "expected at most ",
                 function.run.results.size(), " --output files, got ",
@@ -152,6 +217,10 @@ bool runFile(const Options &options) {
       options.rows.getNumOccurrences() ? std::optional<int64_t>(options.rows)
                                        : std::nullopt);
 
+  if (options.tune && program) {
+    tune(options, *program, *gpu, inputs);
+    executable = program->compileForGpu(*gpu, options.target);
+  }
   std::vector<HostTensor> results =
       Workload(*executable, gpu.get(), inputs).evaluate();
   for (size_t i = 0; i < results.size(); ++i) {
@@ -167,16 +236,12 @@ bool runFile(const Options &options) {
     std::cout << "median time: " << std::fixed << std::setprecision(2) << time
               << " us\n";
   }
-  if (!options.trace.empty()) {
-    if (!program || !gpu)
-      throw Error(QuantOptErrorArgument, "expected IR and a GPU for --trace");
+  if (!options.trace.empty() && program) {
     runtime::Trace trace;
     measureMedianTime(
         *program->compileForGpu(*gpu, options.target, /*trace=*/true),
         gpu.get(), inputs, &trace);
-    if (!(std::ofstream(options.trace) << trace.getJson() << std::flush))
-      throw Error(QuantOptErrorArgument, "cannot write ",
-                  options.trace.getValue());
+    writeFile(options.trace, trace.getJson());
     std::cout << trace.getSummary();
   }
   return true;

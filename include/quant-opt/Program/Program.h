@@ -19,6 +19,12 @@ namespace quant_opt {
 
 struct GpuOptions;
 
+/// Parses `text` in a context of its own, and hands it to `action`. If either
+/// fails, throws a runtime::Error with the diagnostics.
+void withModule(const std::string &text, const std::string &sourceName,
+                bool usesThreads,
+                const std::function<bool(mlir::ModuleOp)> &action);
+
 /// One function of a source text, not yet compiled for any device. Members may
 /// be called from several threads at once, and throw a runtime::Error.
 class Program {
@@ -48,11 +54,10 @@ public:
   void
   withFunction(const std::function<bool(mlir::func::FuncOp)> &action) const;
 
-  /// The same, for its module after `fuseForGpu`.
+private:
+  /// As `withFunction`, for its module after `fuseForGpu`.
   void withFused(const GpuOptions &options,
                  const std::function<bool(mlir::ModuleOp)> &action) const;
-
-private:
   std::vector<std::string> listProblems(const GpuOptions &options) const;
 
   std::string text;

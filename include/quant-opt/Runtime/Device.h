@@ -45,6 +45,10 @@ public:
   /// Copies `bytes.size()` bytes to the host, after the default stream's work.
   void download(const void *memory, std::span<uint8_t> bytes) const;
 
+  // These two only enqueue their work.
+  void copy(const void *from, void *to, size_t bytes, void *stream) const;
+  void fill(void *memory, size_t bytes, uint8_t value, void *stream) const;
+
   /// Waits for the work in all streams.
   void synchronize() const;
 

@@ -115,6 +115,9 @@ struct Driver {
   Entry<Address, const void *, size_t, Handle> memcpyToDevice{
       "cuMemcpyHtoDAsync_v2"};
   Entry<void *, Address, size_t> memcpyToHost{"cuMemcpyDtoH_v2"};
+  Entry<Address, Address, size_t, Handle> memcpyOnDevice{
+      "cuMemcpyDtoDAsync_v2"};
+  Entry<Address, uint8_t, size_t, Handle> memsetBytes{"cuMemsetD8Async"};
 
   Entry<Handle *, unsigned> streamCreate{"cuStreamCreate"};
   Entry<Handle> streamDestroy{"cuStreamDestroy_v2"};

@@ -33,6 +33,9 @@ public:
   /// none has a dynamic dimension.
   int64_t countRows(QuantOptStage stage, QuantOptTensors arguments) const;
 
+  /// Checks the arguments, any of which may be left out.
+  void checkGiven(QuantOptTensors arguments) const;
+
   virtual size_t getWorkspaceBytes(QuantOptStage stage, int64_t rows) const {
     return 0;
   }

@@ -14,7 +14,7 @@ static constexpr StringLiteral kPlansAttr = "quant_ext.plans";
 static constexpr StringLiteral kOnlyRowsAttr = "quant_ext.only_rows";
 static constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
 
-static std::string formatProblem(ArrayRef<Problem> launch) {
+std::string ext::formatProblem(ArrayRef<Problem> launch) {
   std::string text;
   llvm::raw_string_ostream os(text);
   llvm::interleave(
@@ -23,6 +23,8 @@ static std::string formatProblem(ArrayRef<Problem> launch) {
         os << problem.depth << 'x' << problem.columns << ' ' << problem.record;
         if (problem.input)
           os << ' ' << problem.input;
+        if (problem.hasInputScales)
+          os << " scaled";
         if (problem.isDiagonal)
           os << " diagonal";
         if (problem.front)
@@ -73,11 +75,10 @@ void ext::setOnlyRows(ModuleOp module, int64_t rows) {
 }
 
 /// Each ends where it was chosen. Those without schedules keep the default.
-static SmallVector<PlannedRange> readPlans(ModuleOp module,
-                                           ArrayRef<Problem> launch) {
+static SmallVector<PlannedRange> readPlans(ModuleOp module, StringRef problem) {
   auto problems = module->getAttrOfType<DictionaryAttr>(kPlansAttr);
   auto entries =
-      problems ? problems.getAs<ArrayAttr>(formatProblem(launch)) : nullptr;
+      problems ? problems.getAs<ArrayAttr>(problem) : nullptr;
   SmallVector<PlannedRange> plans;
   for (Attribute item : entries ? entries.getValue() : ArrayRef<Attribute>()) {
     auto entry = dyn_cast<DictionaryAttr>(item);
@@ -116,10 +117,10 @@ static const PlannedRange *findPlan(ArrayRef<PlannedRange> plans,
 }
 
 SmallVector<PlannedRange>
-ext::chooseRanges(ModuleOp module, ArrayRef<Problem> launch,
+ext::chooseRanges(ModuleOp module, StringRef problem, ArrayRef<Problem> launch,
                   const TargetInfo &target,
                   function_ref<bool(const PlannedRange &)> applies) {
-  SmallVector<PlannedRange> plans = readPlans(module, launch);
+  SmallVector<PlannedRange> plans = readPlans(module, problem);
   for (PlannedRange &plan : plans)
     if (!applies(plan))
       plan.schedules.clear();
@@ -138,7 +139,9 @@ ext::chooseRanges(ModuleOp module, ArrayRef<Problem> launch,
   }
 
   SmallVector<PlannedRange> ranges;
+  auto [fewest, most] = launch.front().rowBounds;
   for (int64_t end : ends) {
+    end = std::max(fewest, std::min(end, most));
     const PlannedRange *plan = findPlan(plans, end);
     PlannedRange range = plan && !plan->schedules.empty()
                              ? *plan
@@ -221,7 +224,8 @@ std::vector<Alternatives> ext::listPlans(ModuleOp module,
     int64_t own =
         ShapedType::isDynamic(launch.front().rows) ? rows : launch.front().rows;
     std::string problem = formatProblem(launch);
-    if (own > 0 && seen.emplace(problem, own).second)
+    auto [fewest, most] = launch.front().rowBounds;
+    if (own > 0 && fewest <= rows && rows <= most && seen.emplace(problem, own).second)
       all.push_back({problem, own, listPlansOf(launch, target, own, count)});
   }
   return all;

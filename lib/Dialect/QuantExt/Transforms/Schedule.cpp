@@ -24,7 +24,7 @@ class Launch {
 public:
   explicit Launch(ArrayRef<FusedMatmulOp> matmuls);
 
-  LogicalResult schedule(const TargetInfo &target);
+  LogicalResult schedule(const TargetInfo &target, StringRef problem);
 
   /// Empty unless the schedules are the compiler's to choose.
   SmallVector<Problem> describeOpen() const;
@@ -239,7 +239,7 @@ bool Launch::canTake(const PlannedRange &range,
       });
 }
 
-LogicalResult Launch::schedule(const TargetInfo &target) {
+LogicalResult Launch::schedule(const TargetInfo &target, StringRef problem) {
   FusedMatmulOp first = matmuls.front();
   for (FusedMatmulOp matmul : matmuls)
     if (!matmul.getResult() || matmul.getInit().getType().isDynamicDim(1))
@@ -250,7 +250,7 @@ LogicalResult Launch::schedule(const TargetInfo &target) {
   SmallVector<PlannedRange> ranges;
   if (!first.getSchedule())
     ranges = chooseRanges(
-        first->getParentOfType<ModuleOp>(), problems, target,
+        first->getParentOfType<ModuleOp>(), problem, problems, target,
         [&](const PlannedRange &range) { return canTake(range, target); });
   else if (ScheduleAttr given = complete(first, first.getScheduleAttr(),
                                          problems.front(), target))
@@ -336,8 +336,13 @@ struct Schedule : ext::impl::SchedulePassBase<Schedule> {
         lookupTarget(getOperation(), chip, multiprocessors);
     if (failed(target))
       return signalPassFailure();
-    for (ArrayRef<FusedMatmulOp> matmuls : findLaunches(getOperation()))
-      if (failed(Launch(matmuls).schedule(*target)))
+    // A launch can take over the next one's front, so all are named first.
+    auto launches = findLaunches(getOperation());
+    auto problems = llvm::map_to_vector(launches, [](ArrayRef<FusedMatmulOp> matmuls) {
+      return formatProblem(Launch(matmuls).describeOpen());
+    });
+    for (auto [matmuls, problem] : llvm::zip(launches, problems))
+      if (failed(Launch(matmuls).schedule(*target, problem)))
         signalPassFailure();
   }
 };

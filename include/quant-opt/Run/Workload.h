@@ -1,9 +1,9 @@
 //===- Workload.h - A call with all of its memory ---------------*- C++ -*-===//
 
-#ifndef QUANT_OPT_TOOLS_QUANT_RUN_WORKLOAD_H
-#define QUANT_OPT_TOOLS_QUANT_RUN_WORKLOAD_H
+#ifndef QUANT_OPT_RUN_WORKLOAD_H
+#define QUANT_OPT_RUN_WORKLOAD_H
 
-#include "HostTensor.h"
+#include "quant-opt/Run/HostTensor.h"
 #include "quant-opt/Runtime/Device.h"
 #include "quant-opt/Runtime/Executable.h"
 
@@ -18,6 +18,8 @@ public:
            std::span<const HostTensor> inputs);
   Workload(const Workload &) = delete;
   Workload &operator=(const Workload &) = delete;
+
+  const QuantOptCall &getCall() const { return call; }
 
   /// The bytes that a run reads or writes.
   size_t getFootprint() const;
@@ -44,4 +46,4 @@ private:
 
 } // namespace quant_opt::run
 
-#endif // QUANT_OPT_TOOLS_QUANT_RUN_WORKLOAD_H
+#endif // QUANT_OPT_RUN_WORKLOAD_H

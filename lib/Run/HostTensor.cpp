@@ -1,6 +1,6 @@
 //===- HostTensor.cpp - A tensor in host memory ---------------------------===//
 
-#include "HostTensor.h"
+#include "quant-opt/Run/HostTensor.h"
 
 #include "llvm/ADT/APFloat.h"
 

@@ -1,7 +1,7 @@
 //===- HostTensor.h - A tensor in host memory -------------------*- C++ -*-===//
 
-#ifndef QUANT_OPT_TOOLS_QUANT_RUN_HOSTTENSOR_H
-#define QUANT_OPT_TOOLS_QUANT_RUN_HOSTTENSOR_H
+#ifndef QUANT_OPT_RUN_HOSTTENSOR_H
+#define QUANT_OPT_RUN_HOSTTENSOR_H
 
 #include "quant-opt/Runtime/Shapes.h"
 
@@ -38,4 +38,4 @@ struct HostTensor {
 
 } // namespace quant_opt::run
 
-#endif // QUANT_OPT_TOOLS_QUANT_RUN_HOSTTENSOR_H
+#endif // QUANT_OPT_RUN_HOSTTENSOR_H

@@ -1,6 +1,6 @@
 //===- Workload.cpp - A call with all of its memory -----------------------===//
 
-#include "Workload.h"
+#include "quant-opt/Run/Workload.h"
 
 #include <algorithm>
 
