@@ -28,8 +28,9 @@ double findTolerance(ModuleOp module) {
   bool hasMultiplied = false;
   module.walk([&](Operation *op) {
     auto dequantize = dyn_cast<ext::DequantizeOp>(op);
-    if (hasMultiplied && (isa<ext::QuantizeOp>(op) ||
-        (dequantize && !isa<BlockArgument>(dequantize.getCodes()))))
+    if (hasMultiplied &&
+        (isa<ext::QuantizeOp>(op) ||
+         (dequantize && !isa<BlockArgument>(dequantize.getCodes()))))
       tolerance = 0.1;
     hasMultiplied |= isa<ext::MatmulOp, ext::FusedMatmulOp>(op);
     for (Type type : op->getResultTypes())
@@ -69,7 +70,8 @@ const char *findRefusal(ModuleOp module, const ext::Plans &plans) {
   SmallVector<Attribute> used;
   for (auto source : module.getOps<gpu::GPUModuleOp>())
     for (Operation &op : *source.getBody())
-      if (Attribute schedule = op.getAttr(kernel::QuantGPUDialect::kScheduleAttr))
+      if (Attribute schedule =
+              op.getAttr(kernel::QuantGPUDialect::kScheduleAttr))
         used.push_back(schedule);
   auto avoided = module->getAttrOfType<ArrayAttr>(QuantExtDialect::kAvoidAttr);
   for (const auto &byRows : llvm::make_second_range(plans)) {

@@ -92,7 +92,9 @@ def tune(
         return run(subject.source, torch.device("cuda", torch.cuda.current_device()), {})
     layers = list(_outermost(subject))
     if not layers:
-        raise ValueError(f"expected a module with layers of quant_opt, got {type(subject).__name__}")
+        raise ValueError(
+            f"expected a module with layers of quant_opt, got {type(subject).__name__}"
+        )
     for layer in layers:
         if layer.device.type != "cuda":
             raise ValueError(f"expected layers on a GPU to tune, got one on {layer.device}")

@@ -112,7 +112,9 @@ def test_random_weights_give_finite_results(make, gpu, name):
 
 def test_an_exception_in_progress_stops_it(make, records, gpu):
     with pytest.raises(ZeroDivisionError):
-        quant_opt.tune(make("gptq4")[0].to(gpu), rows=[1, 8], candidates=1, progress=lambda _: 1 / 0)
+        quant_opt.tune(
+            make("gptq4")[0].to(gpu), rows=[1, 8], candidates=1, progress=lambda _: 1 / 0
+        )
     assert [entry["rows"] for entry in json.loads(records()[0].read_text())["plans"]] == [1]
 
 

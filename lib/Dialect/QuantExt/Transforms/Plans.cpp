@@ -77,8 +77,7 @@ void ext::setOnlyRows(ModuleOp module, int64_t rows) {
 /// Each ends where it was chosen. Those without schedules keep the default.
 static SmallVector<PlannedRange> readPlans(ModuleOp module, StringRef problem) {
   auto problems = module->getAttrOfType<DictionaryAttr>(kPlansAttr);
-  auto entries =
-      problems ? problems.getAs<ArrayAttr>(problem) : nullptr;
+  auto entries = problems ? problems.getAs<ArrayAttr>(problem) : nullptr;
   SmallVector<PlannedRange> plans;
   for (Attribute item : entries ? entries.getValue() : ArrayRef<Attribute>()) {
     auto entry = dyn_cast<DictionaryAttr>(item);
@@ -225,7 +224,8 @@ std::vector<Alternatives> ext::listPlans(ModuleOp module,
         ShapedType::isDynamic(launch.front().rows) ? rows : launch.front().rows;
     std::string problem = formatProblem(launch);
     auto [fewest, most] = launch.front().rowBounds;
-    if (own > 0 && fewest <= rows && rows <= most && seen.emplace(problem, own).second)
+    if (own > 0 && fewest <= rows && rows <= most &&
+        seen.emplace(problem, own).second)
       all.push_back({problem, own, listPlansOf(launch, target, own, count)});
   }
   return all;

@@ -23,11 +23,11 @@ std::string formatProblem(llvm::ArrayRef<Problem> launch);
 /// What is left of `problem` once its weight is decoded, if it can be.
 std::optional<Problem> getDecoded(Problem problem);
 
-/// The default ranges of `launch`, except where `module` has a plan for `problem` that
-/// `applies`, to a range that ends where it was chosen.
+/// The default ranges of `launch`, except where `module` has a plan for
+/// `problem` that `applies`, to a range that ends where it was chosen.
 llvm::SmallVector<PlannedRange>
-chooseRanges(mlir::ModuleOp module, llvm::StringRef problem, llvm::ArrayRef<Problem> launch,
-             const TargetInfo &target,
+chooseRanges(mlir::ModuleOp module, llvm::StringRef problem,
+             llvm::ArrayRef<Problem> launch, const TargetInfo &target,
              llvm::function_ref<bool(const PlannedRange &)> applies);
 
 } // namespace quant_opt::ext

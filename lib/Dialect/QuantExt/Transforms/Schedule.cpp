@@ -338,9 +338,10 @@ struct Schedule : ext::impl::SchedulePassBase<Schedule> {
       return signalPassFailure();
     // A launch can take over the next one's front, so all are named first.
     auto launches = findLaunches(getOperation());
-    auto problems = llvm::map_to_vector(launches, [](ArrayRef<FusedMatmulOp> matmuls) {
-      return formatProblem(Launch(matmuls).describeOpen());
-    });
+    auto problems =
+        llvm::map_to_vector(launches, [](ArrayRef<FusedMatmulOp> matmuls) {
+          return formatProblem(Launch(matmuls).describeOpen());
+        });
     for (auto [matmuls, problem] : llvm::zip(launches, problems))
       if (failed(Launch(matmuls).schedule(*target, problem)))
         signalPassFailure();

@@ -55,7 +55,8 @@ private:
       memref::StoreOp::create(
           *this, value, records,
           ValueRange{block.toIndex(),
-                     Int::index(*this, static_cast<int64_t>(field))});
+                     Int::index(*this, static_cast<int64_t>(field))})
+          .setAlignment(sizeof(uint64_t));
     });
   }
 
