@@ -16,7 +16,7 @@ static constexpr unsigned kTileRows[] = {32, 48, 64, 96, 128, 160, 192, 256};
 
 static constexpr unsigned kMaxWarps = 16;
 /// Every block repeats a prologue, so it must be about as quick as a launch.
-/// One that takes whole rows through shared memory is, for a single row only.
+/// For more than one row, it never is.
 static constexpr int64_t kMaxPrologueInstructions = 1 << 20;
 
 /// A schedule that spills is chosen only if nothing else comes close.
@@ -177,9 +177,8 @@ static Search explore(ArrayRef<Problem> problems, const TargetInfo &target) {
 
   auto rows = static_cast<unsigned>(count <= 1 ? 1 : llvm::alignTo(count, 8));
   bool isLight = llvm::all_of(problems, [&](const Problem &problem) {
-    return !problem.front ||
-           (problem.front->instructions * rows <= kMaxPrologueInstructions &&
-            (rows == 1 || problem.front->scratchBytes < problem.depth));
+    return !problem.front || (rows == 1 && problem.front->instructions <=
+                                               kMaxPrologueInstructions);
   });
   if (!isLight || !problems.front().front)
     if (target.hasWarpgroupMma && rows == kMaxStreamRows)

@@ -3,6 +3,7 @@
 #include "Copies.h"
 
 #include "quant-opt/Target/Resources.h"
+#include <cmath>
 
 using namespace mlir;
 using namespace quant_opt;
@@ -55,11 +56,31 @@ static Replacement lowerCreate(Emitter &b, RingCreateOp op,
   return {data};
 }
 
+/// How many of the ring's copies may be under way at once. More than it takes
+/// to keep memory busy only lengthen the queues that inputs and results wait
+/// in.
+static int64_t countInFlight(RingPutOp op, const TargetInfo &target) {
+  constexpr double kMicroseconds = 1.8;
+  RingType ring = op.getRing().getType();
+  if (!op.getInvariant() || !target.hasBulkCopies)
+    return ring.getStages();
+  double bytes =
+      kMicroseconds * target.bytesPerMicrosecond / target.multiprocessors;
+  return std::max<int64_t>(
+      std::lround(bytes / static_cast<double>(ring.getTile().getBytes())), 2);
+}
+
 static Replacement lowerPut(Emitter &b, RingPutOp op,
                             RingPutOp::Adaptor operands) {
   Slot slot = getSlot(b, op.getRing(), operands.getRing(), op.getStep());
   // A new barrier counts as having finished the phase before its first.
   awaitPhase(b, slot.empty, slot.parity ^ 1);
+  int64_t stages = op.getRing().getType().getStages();
+  if (int64_t most = countInFlight(op, b.target); most < stages) {
+    Slot earlier = getSlot(b, op.getRing(), operands.getRing(),
+                           Int(b, op.getStep()) + (2 * stages - most));
+    awaitPhase(b, earlier.full, earlier.parity);
+  }
   emitCopy(b, op, slot.data, slot.full);
   return {};
 }

@@ -32,6 +32,14 @@ static Replacement lowerStartSuccessor(Emitter &b, StartSuccessorOp,
   return {};
 }
 
+static Replacement lowerPrefetch(Emitter &b, PrefetchOp op,
+                                 PrefetchOp::Adaptor) {
+  NVVM::PrefetchOp::create(
+      b, b.getAttr<NVVM::PrefetchCacheLevelAttr>(NVVM::PrefetchCacheLevel::L2),
+      nullptr, advance(b, getGlobal(b, op.getSource()), op.getByte()), nullptr);
+  return {};
+}
+
 static Replacement lowerAwaitPredecessor(Emitter &b, AwaitPredecessorOp,
                                          AwaitPredecessorOp::Adaptor) {
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
@@ -101,6 +109,6 @@ struct SpecializeLowering : OpConversionPattern<SpecializeOp> {
 void kernel::populateRolePatterns(const Converter &converter,
                                   RewritePatternSet &patterns) {
   patterns.add<SpecializeLowering>(converter, patterns.getContext());
-  addLowerings(converter, patterns, lowerWarpId, lowerBarrier,
+  addLowerings(converter, patterns, lowerWarpId, lowerBarrier, lowerPrefetch,
                lowerStartSuccessor, lowerAwaitPredecessor);
 }

@@ -37,6 +37,7 @@ public:
 private:
   mlir::Value getNarrowWord(int64_t i, int64_t column) const;
   bool staysHigh() const;
+  bool isNegated() const;
   /// A vector of 32 bits, as a word.
   Int join(mlir::Value vector) const;
   /// A value for each of a lane's four sums.

@@ -23,6 +23,11 @@ bool LoadedRecord::staysHigh() const {
   return type.isInteger() && record.getBits() == 4 && record.getZero() == 8;
 }
 
+/// In FP8, such a code's top bit serves as the sign of the negated weight.
+bool LoadedRecord::isNegated() const {
+  return !type.isInteger() && record.getBits() == 4 && record.getZero() == 8;
+}
+
 /// The weights of one `column` in fragment `i` of 16 along K.
 Value LoadedRecord::getNarrowWord(int64_t i, int64_t column) const {
   Value signs = inEachByte(b, 0x80);
@@ -52,13 +57,13 @@ Value LoadedRecord::getNarrowWord(int64_t i, int64_t column) const {
                       b, codes, arith::SubIOp::create(b, signs, zero))) ^
            signs;
   // Up to 16, a byte of f8E4M3FN counts in its smallest step.
-  Value isBelow =
-      record.getZero() == 8
-          ? word << 4 * (1 - column) ^ -1
+  Value sign =
+      isNegated()
+          ? word << 4 * (1 - column)
           : Int(b, arith::SubIOp::create(
                        b, arith::AddIOp::create(b, zero, inEachByte(b, 0x7f)),
                        codes));
-  return MergeBitsOp::create(b, isBelow, DistanceOp::create(b, codes, zero),
+  return MergeBitsOp::create(b, sign, DistanceOp::create(b, codes, zero),
                              0x80808080);
 }
 
@@ -77,6 +82,6 @@ Value LoadedRecord::getNarrowFactors() const {
     unit = kSmallestStep;
   return forColumns([&](int64_t column) -> Value {
     return Real(b, getScale(0, column)) *
-           std::ldexp(1.0, -unit - getSumUnit(record));
+           std::ldexp(isNegated() ? -1.0 : 1.0, -unit - getSumUnit(record));
   });
 }

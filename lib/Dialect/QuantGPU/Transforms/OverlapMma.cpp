@@ -176,8 +176,8 @@ static void deferFinish(scf::ForOp loop) {
   rewriter.replaceAllUsesWith(
       loop.getResult(0),
       emitFinish(next.getResults(), next.getResults().back()));
-  auto get = cast<NarrowMmaOp>(first).getTile().getDefiningOp<RingGetOp>();
-  b.setInsertionPoint(get && get->getBlock() == body ? get : first);
+  // Above the wait for the input, ptxas would also move it above the decoding.
+  b.setInsertionPoint(first);
   Value before = emitFinish(next.getRegionIterArgs(), Int(b, step) - 1);
   SmallVector<Value> yielded(carried.begin(), carried.end());
   yielded.push_back(step);

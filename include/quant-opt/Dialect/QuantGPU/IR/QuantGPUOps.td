@@ -641,6 +641,12 @@ def QuantGPU_StartSuccessorOp : QuantGPU_Op<"start_successor", [Synchronizes]> {
   let assemblyFormat = "attr-dict";
 }
 
+def QuantGPU_PrefetchOp : QuantGPU_Op<"prefetch"> {
+  let summary = "Brings the line at a `byte` of a buffer into L2";
+  let arguments = (ins AnyMemRef:$source, I32:$byte);
+  let assemblyFormat = "$source `byte` $byte attr-dict `:` type($source)";
+}
+
 def QuantGPU_AwaitPredecessorOp
     : QuantGPU_Op<"await_predecessor", [Synchronizes]> {
   let summary = "Waits until the previous kernel has ended, its writes visible";
