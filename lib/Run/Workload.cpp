@@ -55,10 +55,10 @@ size_t Workload::getFootprint() const {
   return bytes;
 }
 
-void Workload::launch(void *stream, Trace *trace) const {
+void Workload::launch(void *stream) const {
   QuantOptCall inStream = call;
   inStream.stream = stream;
-  executable.launch(QuantOptRun, inStream, trace);
+  executable.launch(QuantOptRun, inStream);
 }
 
 std::vector<HostTensor> Workload::evaluate() const {

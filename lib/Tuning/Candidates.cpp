@@ -79,7 +79,8 @@ const char *findRefusal(ModuleOp module, const ext::Plans &plans) {
       // The kernel of a launch is known by its last matmul's schedule.
       if (plan.schedules.empty())
         continue;
-      if (avoided && llvm::is_contained(spell(avoided), plan.schedules.back()))
+      if (avoided &&
+          llvm::is_contained(spell(avoided.getValue()), plan.schedules.back()))
         return "short of registers";
       if (!llvm::is_contained(spell(used), plan.schedules.back()))
         return "does not apply";
@@ -138,10 +139,15 @@ Candidates::Base Candidates::compileDefault(int64_t rows, size_t count) {
 }
 
 runtime::Module Candidates::compile(const Base &base, const ext::Plans &plans) {
+  ext::Plans spelled = plans;
+  for (const ext::Alternatives &launch : base.launches)
+    if (ext::Plan &plan = spelled[launch.problem][launch.rows];
+        plan.schedules.empty())
+      plan = launch.plans.front();
   FailureOr<runtime::Module> compiled;
   const char *refusal = nullptr;
   withSource(base.source, [&](ModuleOp module) {
-    ext::setPlans(module, plans);
+    ext::setPlans(module, spelled);
     compiled = compileFused(module, options, kernels);
     refusal = findRefusal(module, plans);
     return succeeded(compiled);

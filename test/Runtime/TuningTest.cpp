@@ -222,6 +222,23 @@ TEST_F(Tuning, RefusesBeforeAnyLaunch) {
   EXPECT_TRUE(mock::getState().launches.empty());
 }
 
+TEST_F(Tuning, AssemblesOnlyTheKernelsThatAreNew) {
+  auto countKernels = [] {
+    return std::distance(fs::directory_iterator(getCache() / "kernels"), {});
+  };
+  run(1);
+  auto known = countKernels();
+  // Without the other ranges, this one's kernel has another number.
+  std::string text = "module attributes {quant_ext.only_rows = 4096} {";
+  text.insert(0, kLinear.substr(0, kLinear.find("func.func")));
+  text.append(kLinear.substr(kLinear.find("func.func"))).append("}");
+  quantOptDestroyProgram(program);
+  ASSERT_EQ(quantOptParse(text.data(), text.size(), nullptr, nullptr, &program),
+            nullptr);
+  EXPECT_EQ(run(4096).size(), 1U);
+  EXPECT_EQ(countKernels(), known);
+}
+
 // Every later release must pass this with the same file. Its plans for 1, 16
 // and 32 rows do not parse, have too many schedules, and lack their prologue.
 TEST_F(Tuning, OpensARecordOfVersion1) {

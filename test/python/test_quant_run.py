@@ -1,5 +1,6 @@
 """The quant-run tool, on NumPy's own files."""
 
+import json
 import os
 import re
 import subprocess
@@ -102,3 +103,32 @@ def test_falls_back_to_the_cpu_only_if_allowed(run):
 )
 def test_bad_input_is_named(run, inputs, option, message):
     assert message in run(ADD, "--device=cpu", option, inputs=inputs, status=1)
+
+
+def test_tunes_and_traces(run, gpu, tmp_path):
+    options = "--tune-rows=3,130", "--tune-candidates=2", "--tune-report=r.json", "--trace=t.json"
+    text = run(LINEAR, "--tune", "--check", *options, QUANT_OPT_CACHE_DIR=str(tmp_path))
+    assert re.search(r"\[2/2\] @\w+, 130 rows: default .* us, tuned .* us", text)
+    assert [entry["rows"] for entry in json.loads(Path("r.json").read_text())] == [3, 130]
+    assert json.loads(Path("t.json").read_text())["traceEvents"]
+    assert list(tmp_path.glob("tuning/*/*.json"))
+
+
+def test_clears_tuning_records_and_nothing_else(run, tmp_path):
+    for folder in "tuning/gpu", "modules":
+        (tmp_path / folder).mkdir(parents=True)
+    run(LINEAR, "--device=cpu", "--clear-tuning", QUANT_OPT_CACHE_DIR=str(tmp_path))
+    assert not (tmp_path / "tuning").exists()
+    assert (tmp_path / "modules").exists()
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--tune", "expected IR and a GPU"),
+        ("--trace=t.json", "expected IR and a GPU"),
+        ("--tune-rows=1", "expected --tune with"),
+    ],
+)
+def test_tuning_and_tracing_need_a_gpu(run, option, message):
+    assert message in run(LINEAR, "--device=cpu", option, status=1)

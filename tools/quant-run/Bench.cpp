@@ -38,30 +38,53 @@ double measureOnCpu(const Workload &workload) {
   });
 }
 
-double measureOnGpu(const Device &gpu, const std::deque<Workload> &copies,
-                    Trace *trace) {
-  // Enough calls in a graph to hide the cost of starting it.
-  constexpr size_t kMinCalls = 32;
-  Resource stream = gpu.createStream();
-  Replay replay(gpu, stream.get(), llvm::alignTo(kMinCalls, copies.size()),
-                [&](size_t call) {
-                  copies[call % copies.size()].launch(stream.get(), trace);
-                });
-  return sampleMedian([&] { return replay.measure(); });
-}
+/// Copies of a call that take turns, in a graph long enough to hide the cost of
+/// starting it.
+struct Turns {
+  Turns(const Executable &executable, const Device &gpu,
+        std::span<const HostTensor> inputs)
+      : stream(gpu.createStream()) {
+    constexpr size_t kMinCalls = 32;
+    do
+      copies.emplace_back(executable, &gpu, inputs);
+    while (copies.size() < countColdCopies(gpu, copies.front().getFootprint()));
+    calls = llvm::alignTo(kMinCalls, copies.size());
+  }
+
+  const Workload &operator[](size_t call) const {
+    return copies[call % copies.size()];
+  }
+
+  Resource stream;
+  std::deque<Workload> copies;
+  size_t calls;
+};
 
 } // namespace
 
 double measureMedianTime(const Executable &executable, const Device *gpu,
-                         std::span<const HostTensor> inputs, Trace *trace) {
-  std::deque<Workload> copies;
-  const Workload &first = copies.emplace_back(executable, gpu, inputs);
+                         std::span<const HostTensor> inputs) {
   if (!gpu)
-    return measureOnCpu(first);
+    return measureOnCpu(Workload(executable, nullptr, inputs));
+  Turns turns(executable, *gpu, inputs);
+  Replay replay(*gpu, turns.stream.get(), turns.calls,
+                [&](size_t call) { turns[call].launch(turns.stream.get()); });
+  return sampleMedian([&] { return replay.measure(); });
+}
 
-  while (copies.size() < countColdCopies(*gpu, first.getFootprint()))
-    copies.emplace_back(executable, gpu, inputs);
-  return measureOnGpu(*gpu, copies, trace);
+void traceCalls(const Executable &executable, const Executable &traced,
+                const Device &gpu, std::span<const HostTensor> inputs,
+                Trace &trace) {
+  constexpr size_t kTracedCalls = 8, kReplays = 10;
+  Turns turns(executable, gpu, inputs);
+  Replay replay(gpu, turns.stream.get(), turns.calls, [&](size_t number) {
+    QuantOptCall call = turns[number].getCall();
+    call.stream = turns.stream.get();
+    (number + kTracedCalls < turns.calls ? executable : traced)
+        .launch(QuantOptRun, call, &trace);
+  });
+  for (size_t i = 0; i < kReplays; ++i)
+    replay.measure();
 }
 
 } // namespace quant_opt::run

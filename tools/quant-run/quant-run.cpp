@@ -238,9 +238,9 @@ bool runFile(const Options &options) {
   }
   if (!options.trace.empty() && program) {
     runtime::Trace trace;
-    measureMedianTime(
-        *program->compileForGpu(*gpu, options.target, /*trace=*/true),
-        gpu.get(), inputs, &trace);
+    traceCalls(*executable,
+               *program->compileForGpu(*gpu, options.target, /*trace=*/true),
+               *gpu, inputs, trace);
     writeFile(options.trace, trace.getJson());
     std::cout << trace.getSummary();
   }

@@ -25,7 +25,7 @@ public:
   size_t getFootprint() const;
 
   /// On a GPU, only enqueues the run.
-  void launch(void *stream, runtime::Trace *trace = nullptr) const;
+  void launch(void *stream) const;
 
   /// Runs to the end, and returns the results.
   std::vector<HostTensor> evaluate() const;

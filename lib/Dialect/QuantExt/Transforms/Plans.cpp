@@ -123,7 +123,13 @@ ext::chooseRanges(ModuleOp module, StringRef problem, ArrayRef<Problem> launch,
   for (PlannedRange &plan : plans)
     if (!applies(plan))
       plan.schedules.clear();
-  SmallVector<RowRange> defaults = chooseSchedules(launch, target);
+  // The search is slow, and a tuner's candidate does without it.
+  SmallVector<RowRange> searched;
+  auto getDefaults = [&]() -> ArrayRef<RowRange> {
+    if (searched.empty())
+      searched = chooseSchedules(launch, target);
+    return searched;
+  };
 
   // Between two of these, neither the plan nor the default changes.
   std::set<int64_t> ends;
@@ -133,7 +139,9 @@ ext::chooseRanges(ModuleOp module, StringRef problem, ArrayRef<Problem> launch,
     ends = {only.getValue().trySExtValue().value_or(0)};
   } else {
     ends.insert(getRowLimits().begin(), getRowLimits().end());
-    for (const RowRange &range : llvm::concat<const RowRange>(defaults, plans))
+    for (const RowRange &range : getDefaults())
+      ends.insert(range.maxRows);
+    for (const RowRange &range : plans)
       ends.insert(range.maxRows);
   }
 
@@ -144,7 +152,7 @@ ext::chooseRanges(ModuleOp module, StringRef problem, ArrayRef<Problem> launch,
     const PlannedRange *plan = findPlan(plans, end);
     PlannedRange range = plan && !plan->schedules.empty()
                              ? *plan
-                             : PlannedRange{*findRange(defaults, end)};
+                             : PlannedRange{*findRange(getDefaults(), end)};
     range.maxRows = end;
     if (!ranges.empty() && ranges.back().schedules == range.schedules &&
         ranges.back().decodesOnce == range.decodesOnce)
