@@ -67,7 +67,8 @@ unsigned quant_opt::estimateRegisters(ScheduleAttr schedule,
     loaded +=
         schedule.getFamily() == Family::Tile ? 8 : 4 * schedule.getRecords();
   if (schedule.getFamily() == Family::Tile)
-    return sums + loaded + (schedule.isNarrow() ? 22 : 48);
+    return sums + loaded +
+           (schedule.isNarrow() ? 22 * schedule.getRecords() : 48);
   if (schedule.getScaling() == Scaling::Sum)
     sums += 4 * schedule.getRowGroups() + 4;
   return sums + loaded + 4 * schedule.getRowGroups() + 16;

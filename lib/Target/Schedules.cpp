@@ -111,10 +111,19 @@ SmallVector<SmallVector<ScheduleAttr>> Search::takeBest(size_t count) {
   return best;
 }
 
+/// As many row tiles as keep their input in L2 while the weights pass by once.
+static unsigned chooseBand(const Problem &problem, unsigned rows) {
+  constexpr int64_t kCachedBytes = 16 << 20;
+  if (problem.rows <= rows)
+    return 1;
+  return std::clamp<int64_t>(
+      kCachedBytes / (rows * problem.depth * problem.getInputBytes()), 4, 32);
+}
+
 void Search::addAll(Family family, unsigned rows, Scaling scaling,
                     unsigned occupancy, bool prologue) {
   unsigned unit = family == Family::Stream ? 1 : kWarpgroupWarps;
-  unsigned band = problems.front().rows > rows ? 4 : 1;
+  unsigned band = chooseBand(problems.front(), rows);
   unsigned maxRecords =
       family == Family::Stream && (rows == 1 || rows > kMaxStreamRows) ? 4 : 2;
   // Larger clusters do not spread evenly over SMs that have two places.

@@ -36,7 +36,9 @@ struct TargetInfo {
 
   /// The shared memory of each of `occupancy` blocks that fill an SM.
   int64_t getSharedBytesPerBlock(unsigned occupancy) const {
-    return sharedBytes / occupancy / 1024 * 1024 - reservedSharedBytes;
+    // What several leave over lets a block of a general kernel be the larger.
+    int64_t spare = occupancy > 1 ? 128 : 0;
+    return sharedBytes / occupancy / 1024 * 1024 - reservedSharedBytes - spare;
   }
   /// The registers of each thread, in one of `occupancy` blocks of `warps`
   /// warps.

@@ -152,9 +152,14 @@ static LogicalResult mapToBlocks(scf::ForallOp forall, FusedMatmulOp matmul) {
   Value one = Int::index(b, 1);
   auto launch = gpu::LaunchOp::create(
       b, grid, one, one,
-      Int::index(b, int64_t{schedule.getWarps()} * kWarpSize), one, one);
-  if (cluster > 1)
-    setClusterSize(launch, cluster);
+      Int::index(b, int64_t{schedule.getWarps()} * kWarpSize), one, one,
+      nullptr, nullptr, ValueRange(), TypeRange(), TypeRange(),
+      cluster > 1 ? Value(Int::index(b, cluster)) : nullptr,
+      cluster > 1 ? one : nullptr, cluster > 1 ? one : nullptr);
+  // Upstream's builder leaves out a cluster's arguments.
+  while (launch.getBody().getNumArguments() <
+         launch.getNumConfigRegionAttributes())
+    launch.getBody().addArgument(b.getIndexType(), b.getLoc());
   launch->setAttr(QuantGPUDialect::kScheduleAttr, schedule);
   if (Attribute number = matmul->getAttr(QuantExtDialect::kLaunchAttr))
     launch->setAttr(QuantExtDialect::kLaunchAttr, number);

@@ -60,7 +60,7 @@ static Replacement lowerCreate(Emitter &b, RingCreateOp op,
 /// to keep memory busy only lengthen the queues that inputs and results wait
 /// in.
 static int64_t countInFlight(RingPutOp op, const TargetInfo &target) {
-  constexpr double kMicroseconds = 1.8;
+  constexpr double kMicroseconds = 1.55;
   RingType ring = op.getRing().getType();
   if (!op.getInvariant() || !target.hasBulkCopies)
     return ring.getStages();

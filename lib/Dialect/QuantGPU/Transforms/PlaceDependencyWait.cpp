@@ -69,8 +69,9 @@ static bool takesPartOfAnSM(gpu::LaunchOp launch) {
 static bool fillCard(gpu::LaunchOp launch, gpu::LaunchOp matmul,
                      const TargetInfo &target) {
   ext::ScheduleAttr schedule = getSchedule(matmul);
-  int64_t room = target.getSharedBytesPerBlock(schedule.getOccupancy()),
-          scratch = 0;
+  int64_t room = target.sharedBytes - 2 * target.reservedSharedBytes -
+                 target.getSharedBytesPerBlock(schedule.getOccupancy());
+  int64_t scratch = 0;
   Block &body = launch.getBody().front();
   for (ScratchOp op : body.getOps<ScratchOp>())
     scratch += getSlotBytes(op.getType().getNumElements(), /*swizzled=*/false);
@@ -78,10 +79,9 @@ static bool fillCard(gpu::LaunchOp launch, gpu::LaunchOp matmul,
     return false;
   ImplicitLocOpBuilder b(launch.getLoc(), launch);
   Int needed(b, launch.getGridSizeX());
-  launch.getGridSizeXMutable().assign(
-      needed.max(target.multiprocessors).ceilDiv(2) * 2);
+  launch.getGridSizeXMutable().assign(needed.max(target.multiprocessors));
   launch.getDynamicSharedMemorySizeMutable().assign(Int::i32(b, room));
-  setClusterSize(launch, 2);
+
   // Spare blocks keep their place until the matmul has found its own.
   constexpr int64_t kNanoseconds = 500;
   b.setInsertionPointToStart(&body);

@@ -15,16 +15,6 @@ inline ext::ScheduleAttr getSchedule(mlir::gpu::LaunchOp launch) {
       QuantGPUDialect::kScheduleAttr);
 }
 
-inline void setClusterSize(mlir::gpu::LaunchOp launch, int64_t blocks) {
-  mlir::ImplicitLocOpBuilder b(launch.getLoc(), launch);
-  launch.getClusterSizeXMutable().assign(Int::index(b, blocks));
-  launch.getClusterSizeYMutable().assign(Int::index(b, 1));
-  launch.getClusterSizeZMutable().assign(Int::index(b, 1));
-  while (launch.getBody().getNumArguments() <
-         launch.getNumConfigRegionAttributes())
-    launch.getBody().addArgument(b.getIndexType(), b.getLoc());
-}
-
 inline Int getThread(mlir::ImplicitLocOpBuilder &b) {
   return Int(b, mlir::gpu::ThreadIdOp::create(b, mlir::gpu::Dimension::x))
       .toI32();
