@@ -214,6 +214,7 @@ void Tuner::admit(Trial &trial, const Round &round) {
 void Tuner::measure(const std::vector<Trial *> &trials, int64_t rows,
                     size_t rounds) {
   std::vector<const Executable *> codes;
+  codes.reserve(trials.size());
   for (const Trial *trial : trials)
     codes.push_back(trial->code.get());
   for (auto [trial, time] :
@@ -332,6 +333,7 @@ json::Array Tuner::run() {
     pool.wait();
   });
   std::vector<std::shared_future<void>> started;
+  started.reserve(rounds.size());
   for (size_t i = 0; i < rounds.size(); ++i)
     started.push_back(pool.async([&, i] { start(rounds[i], rowCounts[i]); }));
   setUp();

@@ -249,7 +249,7 @@ TEST_F(Tuning, OpensARecordOfVersion1) {
   EXPECT_EQ(run(8).back().kernel, "matmul_512x512_stream24");
   EXPECT_EQ(run(8).back().block[0], 5 * 32U);
   EXPECT_EQ(run(100'000).size(), 2U);
-  for (auto [rows, kernel] : defaults)
+  for (const auto &[rows, kernel] : defaults)
     EXPECT_EQ(run(rows).back().kernel, kernel);
 }
 
