@@ -1,5 +1,7 @@
 """Runs a Llama-like block of a transformers model as three compiled functions and attention."""
 
+import inspect
+import logging
 import operator
 from collections.abc import Callable
 from typing import Any, Self
@@ -18,12 +20,27 @@ _BLOCKS = {
     for name in ("Llama", "Mistral", "Qwen2", "Qwen3")
 }
 _ACTIVATIONS = {"silu": "silu", "swish": "silu", "gelu": "gelu", "gelu_pytorch_tanh": "gelu_tanh"}
+# Later releases of transformers say `cache`. Earlier ones keep that name for a paged cache, which
+# is the attention function's to update.
+_CACHES = {"past_key_values", "cache"}
+_PARAMETERS = _CACHES | {
+    "hidden_states",
+    "attention_mask",
+    "position_ids",
+    "position_embeddings",
+    "use_cache",
+    "kwargs",
+}
 
 
 def fuse_blocks(model: nn.Module) -> None:
     """Changes how the blocks run, but no module's name, so adapters and saving are unaffected."""
     for block in list(model.modules()):
         if f"{type(block).__module__}.{type(block).__name__}" in _BLOCKS:
+            if unknown := _parameters(block) - _PARAMETERS:
+                message = "not fusing: the blocks of this release of transformers also take %s"
+                logging.getLogger(__name__).warning(message, ", ".join(sorted(unknown)))
+                return
             block.fused = fused = FusedBlock(block)
             block.forward = fused.forward
 
@@ -45,6 +62,7 @@ class FusedBlock(nn.Module):
             "output": (block.self_attn.o_proj,),
             "mlp": _mlp_modules(block),
         }
+        self.takes_cache = "cache" in _parameters(block)
 
         norm, *linears = _qkv_modules(block)
         if _are_ours(*linears):
@@ -72,6 +90,8 @@ class FusedBlock(nn.Module):
         else:
             normed = norm(x)
             q, k, v = (linear(normed) for linear in linears)
+        if self.takes_cache and "cache" in options:
+            options["past_key_values"] = options.pop("cache")
         mixed = _attend(attention, q, k, v, **options)
         output = self._function("output", (attention.o_proj,))
         # Under autocast, the residual is wider.
@@ -91,6 +111,10 @@ class FusedBlock(nn.Module):
             if isinstance(function, Layer):
                 function._apply(fn)
         return self
+
+
+def _parameters(block: nn.Module) -> set[str]:
+    return set(inspect.signature(block.forward).parameters)
 
 
 def _qkv_modules(block: Any) -> tuple[Any, ...]:
@@ -132,7 +156,7 @@ def _attend(
     q, k = (_rotate(x, *position_embeddings) for x in (q, k))
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
     if past_key_values is not None:
-        k, v = past_key_values.update(k, v, attention.layer_idx)
+        k, v = past_key_values.update(k, v, attention.layer_idx, kwargs=options)
 
     config = attention.config
     kind = config._attn_implementation

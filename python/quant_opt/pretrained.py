@@ -13,7 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, Pre
 
 from .checkpoint import shards
 from .config import read_config
-from .quantizer import METHOD
+from .quantizer import METHOD, check_shape
 from .validation import CheckpointError
 
 _HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
@@ -58,9 +58,12 @@ def from_pretrained(
         dtype=dtype,
         trust_remote_code=trusted,
         output_loading_info=True,
+        ignore_mismatched_sizes=True,  # They are refused below, by name.
         **options,
     )
     model, report = loaded
+    for name, actual, expected in sorted(report["mismatched_keys"]):
+        check_shape(name, actual, expected)
     if missing := sorted(report["missing_keys"]):
         others = f", as are {len(missing) - 1} more" if missing[1:] else ""
         raise CheckpointError(f"{missing[0]}: missing from the checkpoint{others}")

@@ -135,11 +135,9 @@ class QuantOptQuantizer(HfQuantizer):
                     self._derived.add(name)
 
     def _process_model_after_weight_loading(self, model: Any, **options: Any) -> Any:
-        # Given a quantizer, transformers takes a tensor of any shape.
+        # Given a quantizer, earlier releases of transformers take a tensor of any shape.
         for name, tensor in model.state_dict().items():
-            if tensor.shape != self._shapes[name]:
-                expected, actual = list(self._shapes[name]), list(tensor.shape)
-                raise CheckpointError(f"{name}: expected shape {expected}, got {actual}")
+            check_shape(name, tensor.shape, self._shapes[name])
 
         device = next((parameter.device for parameter in model.parameters()), "cpu")
         for name, linear in self._linears.items():
@@ -196,6 +194,11 @@ class _Names:
                 "and such weights, like stacked experts, are not supported"
             )
         return name.removesuffix(".weight")
+
+
+def check_shape(name: str, actual: torch.Size, expected: torch.Size) -> None:
+    if actual != expected:
+        raise CheckpointError(f"{name}: expected shape {list(expected)}, got {list(actual)}")
 
 
 def _is_linear(module: nn.Module) -> bool:

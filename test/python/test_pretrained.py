@@ -11,6 +11,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSequenceClassification, StaticCache
+from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
 import oracle
 import oracle_ops
@@ -201,6 +202,17 @@ def test_overrides_and_skipped_modules(tmp_path):
 
 def test_without_fusing(tmp_path):
     assert len(modules_called(assert_loads(tmp_path, tiny(), fuse=False))) == 7
+
+
+def test_blocks_with_an_unknown_parameter_are_not_fused(tmp_path, monkeypatch, caplog):
+    original = LlamaDecoderLayer.forward
+
+    def forward(self, hidden_states, novelty=None, **kwargs):
+        return original(self, hidden_states, **kwargs)
+
+    monkeypatch.setattr(LlamaDecoderLayer, "forward", forward)
+    assert len(modules_called(assert_loads(tmp_path, tiny()))) == 7
+    assert "also take novelty" in caplog.text
 
 
 def test_an_activation_that_is_not_fused(tmp_path):
