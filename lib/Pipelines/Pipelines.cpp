@@ -105,6 +105,7 @@ static void buildKernelPipeline(OpPassManager &pm, const GpuOptions &options) {
   pm.addPass(createLoopInvariantCodeMotionPass());
   pm.addPass(kernel::createPlaceDependencyWaitPass(
       {options.chip, options.multiprocessors}));
+  pm.addPass(kernel::createPrefetchPass({options.chip}));
   pm.addPass(kernel::createPlanSharedMemoryPass({options.chip}));
   if (options.trace)
     pm.addPass(kernel::createTracePass());

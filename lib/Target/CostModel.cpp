@@ -1,8 +1,5 @@
 //===- CostModel.cpp - How long a schedule takes --------------------------===//
 
-// The constants are a least-squares fit to timings on Hopper. They only have to
-// rank schedules.
-
 #include "quant-opt/Target/CostModel.h"
 
 #include "quant-opt/Target/CodeField.h"
@@ -14,29 +11,41 @@
 using namespace quant_opt;
 using namespace quant_opt::ext;
 
+// The constants are fitted to timings on an H100. They only have to rank
+// schedules.
 static constexpr double kCyclesPerMicrosecond = 1800;
-/// From L2 into one SM.
-static constexpr double kSMBytesPerMicrosecond = 120e3;
 
-/// About how many instructions a warp needs to decode one record.
+static double toReal(int64_t count) { return static_cast<double>(count); }
+
+/// The time of things that overlap, but not perfectly.
+static double overlap(double power, std::initializer_list<double> times) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, power);
+  return std::pow(sum, 1 / power);
+}
+
+/// About how many instructions a warp needs to decode and scale one record.
 static double countDecoding(const Problem &problem, ScheduleAttr schedule) {
   RecordAttr record = problem.record;
   if (record.getBits() == 16)
     return 8;
+  if (problem.isNarrow()) {
+    bool converts = problem.input.isInteger();
+    double decoding = converts ? 40 : 76;
+    return (record.getBits() == 8 ? 30 : decoding) +
+           4.0 * schedule.getRowGroups() *
+               (1 + converts + problem.hasInputScales);
+  }
   bool isInteger = record.getCode().isInteger();
-  if (problem.isNarrow())
-    return (record.getBits() == 8       ? 30
-            : problem.input.isInteger() ? 40
-                                        : 76) +
-           (problem.input.isInteger() + problem.hasInputScales + 1) * 4.0 *
-               schedule.getRowGroups();
   bool isHalf = canMultiplyBare(mlir::cast<mlir::FloatType>(problem.input));
-  double perRegister = record.getBits() == 4 ? 2.25 + 0.5 * !isHalf : 3.75;
+  double perRegister = 3.75;
   if (isInteger && record.getBits() == 8)
     perRegister = isHalf ? 1.5 : 3.5;
   else if (isInteger)
     perRegister = isHalf ? 1.25 : 1.75;
-
+  else if (record.getBits() == 4)
+    perRegister = isHalf ? 2.25 : 2.75;
   double perGroup = record.getScaleBits() == 8 && !isHalf ? 6 : 0;
   if (schedule.getScaling() == Scaling::Sum) {
     perRegister += isInteger || isHalf ? 0 : 1;
@@ -50,58 +59,162 @@ static double countDecoding(const Problem &problem, ScheduleAttr schedule) {
     perRegister += llvm::count(std::array{isInteger, hasFloatZeros,
                                           hasTwoFactors, !!record.getScale()},
                                true);
-    perGroup += hasFloatZeros ? 20 : 5;
+    perGroup += hasFloatZeros ? 20 : 2 + 3 * isInteger;
   }
-  return kRecordRegisters * perRegister +
-         static_cast<double>(record.getGroups()) * perGroup;
+  return kRecordRegisters * perRegister + toReal(record.getGroups()) * perGroup;
 }
 
-/// The cycles that an SM spends on one record, given enough warps.
-static double getRecordCycles(const Problem &problem, ScheduleAttr schedule) {
-  double rows = 8.0 * schedule.getRowGroups();
-  double decoding = countDecoding(problem, schedule) / 4;
-  // Decoding hides behind the tensor cores only in part.
-  if (schedule.getFamily() == Family::Tile)
-    return std::hypot(17 + 1.4 * decoding,
-                      0.47 * rows *
-                          static_cast<double>(problem.getInputBytes()));
-  // A warp's records share the input's fragments, and their sum.
-  double shared = 1.0 / schedule.getRecords();
-  if (schedule.getScaling() == Scaling::Sum &&
-      problem.record.getCode().isInteger())
-    return 8 + decoding + 1.46 * rows * (1 + shared);
-  return 8 + decoding + rows * (1.4 + 0.4 * shared);
+namespace {
+/// What a schedule makes of a problem.
+struct Work {
+  Work(const Problem &problem, ScheduleAttr schedule, const TargetInfo &target);
+
+  /// The tiles for each block, on average and at most.
+  double tiles;
+  double rounds;
+  double steps;
+  /// Each quarter of an SM runs its own warps.
+  double warps;
+  double records;
+  double rows;
+  double decoding;
+  /// What one step copies.
+  double inputBytes;
+  double weightBytes;
+  /// What the whole problem moves, as if it had the card to itself.
+  double bytes;
+  /// Of one tile.
+  double results;
+  /// What a warp finishes, at most.
+  double ownFragments;
+  double mailboxBytes;
+  bool overwritesRings;
+};
+} // namespace
+
+Work::Work(const Problem &problem, ScheduleAttr schedule,
+           const TargetInfo &target) {
+  using llvm::divideCeilSigned;
+  int64_t split = schedule.getSplit(), sharers = schedule.getSharers();
+  // A cluster stays within one group of SMs. Most have 16, and some a pair more
+  // or less.
+  int64_t own = countMultiprocessors(problem, target);
+  int64_t workers = split <= 2 ? own / split : 16 / split * 7 * own / 132;
+  tiles = toReal(divideCeilSigned(problem.rows, int64_t{schedule.getRows()}) *
+                 sharers *
+                 divideCeilSigned(problem.columns,
+                                  schedule.getTileColumns() * sharers)) /
+          toReal(std::max<int64_t>(workers, 1));
+  rounds = std::ceil(tiles);
+  steps = toReal(schedule.getSteps(problem.depth));
+  warps = std::ceil(schedule.getWarps() / 4.0);
+  records = schedule.getRecords();
+  rows = 8.0 * schedule.getRowGroups();
+  decoding = countDecoding(problem, schedule);
+  inputBytes = toReal(schedule.getStepDepth() * schedule.getRows() *
+                      problem.getInputBytes());
+  weightBytes = toReal(problem.record.getWords() * 4 * schedule.getWarpsK() *
+                       schedule.getTileRecords());
+  bytes = toReal(problem.getWeightBytes() +
+                 problem.rows * (problem.depth * problem.getInputBytes() +
+                                 2 * problem.columns)) /
+          problem.share;
+  results = toReal(schedule.getTileColumns()) * rows;
+  ownFragments =
+      std::ceil(records * schedule.getRowGroups() / schedule.getParts());
+  mailboxBytes = toReal(getMailboxSlots(schedule) * kMailboxSlotBytes);
+  overwritesRings = !hasRoomForMailbox(schedule, target);
 }
 
-static double getStepTime(const Problem &problem, ScheduleAttr schedule) {
-  // Each quarter of an SM runs its own warps, and needs several to hide
-  // latency.
-  double warps = std::ceil(schedule.getWarps() / 4.0);
+/// The shortest step for which a ring of few stages hides `latency`.
+static double getRingTime(const Work &work, ScheduleAttr schedule,
+                          double latency) {
+  double stages = schedule.getInputStages();
+  return work.steps > stages && !schedule.getPrologue()
+             ? latency / std::max(stages - 1, 1.0)
+             : 0;
+}
+
+/// A kernel of warpgroups that has its SMs to itself.
+static double estimateTiles(const Problem &problem, ScheduleAttr schedule,
+                            const Work &work) {
+  double multiplying = 1.98 * work.rows * toReal(problem.getInputBytes());
+  double issuing = 2.24 * work.decoding + 23 / work.records;
+  double exposed =
+      0.275 * issuing + (problem.isNarrow() ? 0.128 * multiplying : 0);
   double cycles =
-      4 * warps *
-      (schedule.getRecords() * getRecordCycles(problem, schedule) + 9.5) *
-      (1 + 0.34 / (warps * warps));
-  int64_t bytes = schedule.getStepDepth() * schedule.getRows() *
-                      problem.getInputBytes() / schedule.getSharers() +
-                  problem.record.getWords() * 4 * schedule.getWarpsK() *
-                      schedule.getTileRecords();
-  return std::max(cycles / kCyclesPerMicrosecond,
-                  static_cast<double>(bytes) / kSMBytesPerMicrosecond);
+      work.records * (work.warps * overlap(3, {multiplying, issuing}) +
+                      exposed / work.warps) +
+      (schedule.getMulticast() ? 83 : 0);
+  double step = overlap(
+      4, {cycles / kCyclesPerMicrosecond, getRingTime(work, schedule, 0.81)});
+
+  // At its power limit, the card runs faster for the SMs that are idle.
+  double rounds = schedule.getBalanced() ? work.tiles : work.rounds;
+  if (problem.rows > 128)
+    rounds -= 0.3 * (rounds - work.tiles);
+  double fetched = work.tiles * work.steps *
+                   (work.inputBytes / schedule.getSharers() + work.weightBytes);
+  double loop = overlap(4, {rounds * work.steps * step, work.bytes / 3.44e6}) +
+                1.5e-6 * fetched;
+
+  double finish = 8.7e-5 * work.results / schedule.getSplit() +
+                  1.73e-5 * work.mailboxBytes +
+                  0.016 * (schedule.getParts() - 1) * work.ownFragments +
+                  (schedule.getSplit() > 1 ? 0.2 : 0) +
+                  (work.overwritesRings ? 0.4 : 0);
+  double start = 1.6 + 1.6e-6 * (work.inputBytes + work.weightBytes);
+  if (!schedule.getBalanced())
+    return start + loop + work.rounds * finish;
+  double handover =
+      2.4 + 3.3e-5 * work.results * (1 + std::ceil(1 / work.tiles));
+  return start + loop + std::max(work.tiles, 1.0) * finish + handover;
 }
 
-/// From a tile's last step to its last store.
-static double getFinishTime(ScheduleAttr schedule, const TargetInfo &target) {
-  int64_t results = schedule.getTileColumns() * 8 * schedule.getRowGroups();
-  double time = 7e-5 * static_cast<double>(results) / schedule.getSplit();
-  time += 3.3e-5 *
-          static_cast<double>(getMailboxSlots(schedule) * kMailboxSlotBytes);
-  if (schedule.getSplit() > 1)
-    time += 0.42;
-  if (!hasRoomForMailbox(schedule, target))
-    time += schedule.getFamily() == Family::Stream ? 1.2 : 0.55;
-  return time;
-}
+/// A kernel of few rows, or of warps that multiply alone.
+static double estimateStream(const Problem &problem, ScheduleAttr schedule,
+                             const Work &work) {
+  // A warp's records share the input's fragments, and their sum.
+  bool sumsInput = schedule.getScaling() == Scaling::Sum &&
+                   problem.record.getCode().isInteger();
+  double record = 33 + 0.84 * work.decoding +
+                  work.rows * (2.6 + (sumsInput ? 4.2 : 0.4) / work.records);
+  if (schedule.getFamily() == Family::Tile)
+    record = 72 + 0.6 * work.decoding;
+  double cycles = work.warps * (work.records * record + 66) *
+                  (1 + 0.64 / (work.warps * work.warps));
+  double step = overlap(4, {cycles / kCyclesPerMicrosecond,
+                            (work.inputBytes + work.weightBytes) / 132e3,
+                            getRingTime(work, schedule, 0.38)});
 
+  // Shallow rings and unaligned copies leave memory idle.
+  double stages = schedule.getWeightStages();
+  bool isAligned =
+      problem.record.getWords() * schedule.getTileRecords() % 32 == 0;
+  double reading = work.bytes / 3.42e6 *
+                   ((isAligned ? 1 : 1.03) +
+                    (work.steps > stages ? 0.87 / (stages * stages) : 0));
+  double loop = overlap(4, {work.rounds * work.steps * step, reading});
+  // A block that divides K takes one tile, and the next starts with an empty
+  // ring. Where two fit on an SM, it also lands on any, and upsets the later
+  // kernels.
+  if (schedule.getParts() > 1 && work.rounds > 1)
+    loop =
+        schedule.getOccupancy() > 1 ? 2 * loop : loop + 1.5 * (work.rounds - 1);
+
+  double finish = 6.4e-4 * toReal(schedule.getTileColumns()) *
+                      std::min(work.rows, 16.0) / schedule.getSplit() +
+                  1.1e-5 * work.mailboxBytes + 0.038 * work.ownFragments +
+                  (schedule.getSplit() > 1 ? 0.06 : 0) +
+                  (work.overwritesRings ? 0.9 : 0);
+  // A block that has its SM to itself cannot start before its predecessor ends.
+  double start = (schedule.getOccupancy() == 1 ? 4 : 1) +
+                 7.4e-6 * (work.inputBytes + work.weightBytes);
+  if (schedule.getPrologue())
+    start += 1e-3 * toReal(problem.front->instructions) /
+             toReal(getPrologueTeam(schedule));
+  return start + loop + work.rounds * finish + 0.25 * (work.rounds - 1);
+}
 unsigned quant_opt::countMultiprocessors(const Problem &problem,
                                          const TargetInfo &target) {
   return std::lround(problem.share * target.multiprocessors);
@@ -109,58 +222,11 @@ unsigned quant_opt::countMultiprocessors(const Problem &problem,
 
 double quant_opt::estimateTime(const Problem &problem, ScheduleAttr schedule,
                                const TargetInfo &target) {
-  using llvm::divideCeilSigned;
-  int64_t split = schedule.getSplit();
-  int64_t tiles = divideCeilSigned(problem.rows, int64_t{schedule.getRows()}) *
-                  divideCeilSigned(problem.columns, schedule.getTileColumns() *
-                                                        schedule.getSharers()) *
-                  schedule.getSharers();
-  // A cluster stays within one group of SMs, and groups come in even sizes.
-  int64_t usable =
-      countMultiprocessors(problem, target) * (split <= 2 ? 20 : 17) / 20;
-  auto rounds = static_cast<double>(
-      divideCeilSigned(tiles, std::max<int64_t>(usable / split, 1)));
-  double handover = 0;
-  if (schedule.getBalanced()) {
-    rounds = static_cast<double>(tiles) / static_cast<double>(usable);
-    handover = (1 + std::ceil(1 / rounds)) *
-               (0.5 + 4e-5 * static_cast<double>(schedule.getTileColumns() *
-                                                 schedule.getRows()));
-  }
-  int64_t steps = schedule.getSteps(problem.depth);
-
-  double computing =
-      rounds * static_cast<double>(steps) * getStepTime(problem, schedule);
-  if (int64_t stages = schedule.getWeightStages(); steps > stages)
-    computing *= 1 + 0.19 / static_cast<double>(stages * stages);
-  int64_t bytes = problem.getWeightBytes() +
-                  2 * problem.rows * (problem.depth + problem.columns);
-  double reading = static_cast<double>(bytes) / (4.4e6 * problem.share);
-  // Short or unaligned copies, and shallow rings, leave memory idle.
-  int64_t run = problem.record.getWords() * 4 * schedule.getTileRecords();
-  double stages = schedule.getWeightStages();
-  if (schedule.getFamily() == Family::Stream)
-    reading *= 1 + 150.0 / static_cast<double>(run) +
-               (run % 128 == 0 ? 0 : 0.015) + 0.4 / (stages * stages);
-  // Neither overlaps the other perfectly.
-  double loop = std::pow(std::pow(computing, 4) + std::pow(reading, 4), 0.25);
-  // A block that divides K takes one tile, and the next starts with an empty
-  // ring. Where two fit on an SM, it also lands on any, and upsets the later
-  // kernels.
-  if (schedule.getFamily() == Family::Stream && schedule.getParts() > 1 &&
-      rounds > 1)
-    loop = schedule.getOccupancy() > 1 ? 2 * loop : loop + 1.5 * (rounds - 1);
-  // A block that has its SM to itself cannot start before its predecessor ends.
-  double start =
-      schedule.getFamily() == Family::Stream && schedule.getOccupancy() == 1
-          ? 4.5
-          : 1.5;
-  if (schedule.getPrologue())
-    start += 1e-3 * static_cast<double>(problem.front->instructions) /
-             static_cast<double>(getPrologueTeam(schedule));
+  Work work(problem, schedule, target);
+  bool isTiles =
+      schedule.getFamily() == Family::Tile && schedule.getOccupancy() == 1;
   // A kernel behind costs its launch, and the early start of the next.
-  if (problem.backColumns && !schedule.getEpilogue())
-    start += 2;
-  return start + loop + handover +
-         std::ceil(rounds) * getFinishTime(schedule, target);
+  double behind = problem.backColumns && !schedule.getEpilogue() ? 2 : 0;
+  return (isTiles ? estimateTiles : estimateStream)(problem, schedule, work) +
+         behind;
 }

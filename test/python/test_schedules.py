@@ -10,6 +10,13 @@ from oracle import assert_close, random_input, random_layer, to_float64
 TILE = "family = tile, scaling = fragment, records = 1"
 
 
+@pytest.fixture
+def hopper(gpu):
+    if torch.cuda.get_device_capability(gpu) != (9, 0):
+        pytest.skip("the tile family needs Hopper")
+    return gpu
+
+
 @pytest.mark.parametrize(
     "fields",
     [
@@ -22,15 +29,28 @@ TILE = "family = tile, scaling = fragment, records = 1"
         "rows = 16, warps_n = 4, warps_k = 2, split = 2, occupancy = 2, blocks = 20",
     ],
 )
-def test_tiles_shared_between_blocks(load, fields, gpu):
-    if torch.cuda.get_device_capability(gpu) != (9, 0):
-        pytest.skip("the tile family needs Hopper")
+def test_tiles_shared_between_blocks(load, fields, hopper):
     layer = random_layer(1216, 328, 64, bias=True)
     plain = load(layer, oracle.gptq_v2)
     schedule = f"#quant_ext.schedule<{TILE}, {fields}>"
-    linear = quant_opt.Linear(plain.quantized, plain.bias, schedule).to(gpu)
+    linear = quant_opt.Linear(plain.quantized, plain.bias, schedule).to(hopper)
     for rows in 1, 33, 130, 300:
-        x = random_input((rows, 1216), torch.float16, gpu)
+        x = random_input((rows, 1216), torch.float16, hopper)
         y = linear(x)
         assert_close(y, to_float64(x) @ layer.weight + layer.bias)
         assert torch.equal(linear(x), y)
+
+
+@pytest.mark.parametrize("fields", ["rows = 256, warps_n = 8", "rows = 128, warps_n = 12"])
+def test_a_plain_weight_outlasts_the_batch_that_reads_it(fields, hopper):
+    """Its words go from shared memory straight to the tensor cores, which may lag far behind."""
+    x, w = (random_input(shape, torch.float16, hopper) for shape in [(256, 2048), (2048, 384)])
+    function = quant_opt.compile(f"""
+        func.func @f(%x: tensor<256x2048xf16>, %w: tensor<2048x384xf16>) -> tensor<256x384xf16> {{
+          %empty = tensor.empty() : tensor<256x384xf16>
+          %y = quant_ext.matmul {{schedule = #quant_ext.schedule<{TILE}, {fields}>}}
+              ins(%x, %w : tensor<256x2048xf16>, tensor<2048x384xf16>)
+              outs(%empty : tensor<256x384xf16>) -> tensor<256x384xf16>
+          return %y : tensor<256x384xf16>
+        }}""")
+    assert_close(function(x, w), to_float64(x) @ to_float64(w))

@@ -40,18 +40,24 @@ static bool isNative(Operation *op) {
              math::RsqrtOp, math::SqrtOp, math::TruncOp>(op);
 }
 
+static Real callIntrinsic(ImplicitLocOpBuilder &b, StringRef name, Value x) {
+  return {
+      b, LLVM::CallIntrinsicOp::create(b, x.getType(), b.getStringAttr(name), x)
+             .getResult(0)};
+}
+
 static Real approximateExp(ImplicitLocOpBuilder &b, Real x) {
-  Value exponent = x * std::numbers::log2e;
-  return {b, LLVM::CallIntrinsicOp::create(
-                 b, b.getF32Type(),
-                 b.getStringAttr("llvm.nvvm.ex2.approx.ftz.f32"), exponent)
-                 .getResult(0)};
+  return callIntrinsic(b, "llvm.nvvm.ex2.approx.ftz.f32",
+                       x * std::numbers::log2e);
+}
+
+static Real approximateInverse(ImplicitLocOpBuilder &b, Real x) {
+  return callIntrinsic(b, "llvm.nvvm.rcp.approx.ftz.f", x);
 }
 
 /// Abramowitz and Stegun's 7.1.26, whose error is at most 1.5e-7.
 static Real approximateErf(ImplicitLocOpBuilder &b, Real x) {
-  Real t = Real::constant(b, 1).apply<arith::DivFOp>(
-      Value(x.abs().fma(0.3275911, 1.0)), arith::FastMathFlags::afn);
+  Real t = approximateInverse(b, x.abs().fma(0.3275911, 1.0));
   Real sum = Real::constant(b, 1.061405429);
   for (double coefficient :
        {-1.453152027, 1.421413741, -0.284496736, 0.254829592})
@@ -64,15 +70,18 @@ static Real approximateErf(ImplicitLocOpBuilder &b, Real x) {
 /// Where an op allows it, the special function unit is several times as fast as
 /// upstream's polynomials.
 static void approximate(arith::ArithFastMathInterface op) {
-  if (!isa<math::ExpOp, math::ErfOp>(op) ||
+  bool inverts =
+      isa<arith::DivFOp>(op) && matchPattern(op->getOperand(0), m_OneFloat());
+  if (!(inverts || isa<math::ExpOp, math::ErfOp>(op)) ||
       !op->getResult(0).getType().isF32() ||
       !arith::bitEnumContainsAll(op.getFastMathFlagsAttr().getValue(),
                                  arith::FastMathFlags::afn))
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  IRRewriter(b).replaceOp(
-      op, Value((isa<math::ExpOp>(op) ? approximateExp : approximateErf)(
-              b, {b, op->getOperand(0)})));
+  auto *compute = inverts                ? approximateInverse
+                  : isa<math::ExpOp>(op) ? approximateExp
+                                         : approximateErf;
+  IRRewriter(b).replaceOp(op, Value(compute(b, {b, op->getOperands().back()})));
 }
 
 static LogicalResult expandMath(gpu::GPUModuleOp module) {

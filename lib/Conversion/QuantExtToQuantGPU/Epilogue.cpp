@@ -145,16 +145,24 @@ void quant_opt::emitEpilogue(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
   bool isPaired = count == 2 && whole.getLayout().isIdentity() &&
                   whole.getDimSize(1) % 2 == 0 &&
                   whole.getElementTypeBitWidth() >= 8;
-  for (int64_t e = 0; e < count; e += isPaired ? 2 : 1)
-    emitIf(b, (row < rows) & (column + e < columns), [&] {
-      SmallVector<Value> at = {row.toIndex(), (column + e).toIndex()};
-      if (!isPaired) {
-        memref::StoreOp::create(b, results[e], output, at);
-        return;
-      }
-      Value pair = vector::FromElementsOp::create(
-          b, VectorType::get(2, whole.getElementType()), results);
-      vector::StoreOp::create(b, pair, output, at)
-          .setAlignment(whole.getElementTypeBitWidth() / 4);
-    });
+  int64_t run = isPaired ? 2 : 1;
+  auto type = VectorType::get(run, whole.getElementType());
+  for (int64_t e = 0; e < count; e += run) {
+    Int isInside = (row < rows) & (column + e < columns);
+    SmallVector<Value> at = {row.toIndex(), (column + e).toIndex()};
+    auto getRun = [&] {
+      return vector::FromElementsOp::create(b, type,
+                                            ArrayRef(results).slice(e, run));
+    };
+    if (StoreIfOp::canStore(type))
+      StoreIfOp::create(b, isInside, getRun(), output, at);
+    else
+      emitIf(b, isInside, [&] {
+        if (isPaired)
+          vector::StoreOp::create(b, getRun(), output, at)
+              .setAlignment(whole.getElementTypeBitWidth() / 4);
+        else
+          memref::StoreOp::create(b, results[e], output, at);
+      });
+  }
 }

@@ -2,6 +2,7 @@
 
 #include "Patterns.h"
 
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -71,6 +72,30 @@ static Replacement lowerMma(Emitter &b, MmaOp op, MmaOp::Adaptor) {
   return {putTogether(b, op.getType(), getMembers(b, sums))};
 }
 
+static Replacement lowerStoreIf(Emitter &b, StoreIfOp op, StoreIfOp::Adaptor) {
+  auto layout = memref::ExtractStridedMetadataOp::create(b, op.getBuffer());
+  Value address = getGlobal(b, layout.getBaseBuffer());
+  auto move = [&](Value count, Value stride) {
+    Int bytes = Int(b, stride) *
+                (op.getBuffer().getType().getElementTypeBitWidth() / 8);
+    address = advance(b, address, (bytes * count).to(b.getI64Type()));
+  };
+  // The row comes last, as it alone differs between a thread's stores.
+  move(layout.getOffset(), Int::index(b, 1));
+  for (auto [index, stride] :
+       llvm::reverse(llvm::zip(op.getIndices(), layout.getStrides())))
+    move(index, stride);
+  int64_t bits = StoreIfOp::getBits(op.getValue().getType());
+  StringRef kind = bits == 16 ? "h" : bits == 32 ? "r" : "l";
+  emitAssembly(
+      b, {}, ("@$0 st.global.b" + Twine(bits) + " [$1], $2;").str(),
+      ("b,l," + kind + ",~{memory}").str(),
+      {op.getCondition(), address,
+       LLVM::BitcastOp::create(b, b.getIntegerType(bits), op.getValue())},
+      /*hasSideEffects=*/true);
+  return {};
+}
+
 static Replacement lowerPin(Emitter &b, PinOp op, PinOp::Adaptor) {
   return {pin(b, op.getValue())};
 }
@@ -78,5 +103,5 @@ static Replacement lowerPin(Emitter &b, PinOp op, PinOp::Adaptor) {
 void kernel::populateFragmentPatterns(const Converter &converter,
                                       RewritePatternSet &patterns) {
   addLowerings(converter, patterns, lowerLoadRecord, lowerLoadFragments,
-               lowerLoadScales, lowerMma, lowerPin);
+               lowerLoadScales, lowerMma, lowerStoreIf, lowerPin);
 }

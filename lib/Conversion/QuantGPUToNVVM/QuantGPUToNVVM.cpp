@@ -28,7 +28,7 @@ static LogicalResult checkLowerable(Operation *op, const TargetInfo &target) {
   auto ring = dyn_cast<RingCreateOp>(op);
   if ((isa<WarpgroupMmaOp, NarrowMmaOp, MmaWaitOp>(op) &&
        !target.hasWarpgroupMma) ||
-      (isa<StartSuccessorOp, AwaitPredecessorOp>(op) &&
+      (isa<StartSuccessorOp, AwaitPredecessorOp, PrefetchOp>(op) &&
        !target.hasDependentLaunch) ||
       (isa<ScaledMmaOp>(op) && !target.hasScaledMma) ||
       (isa<TensorMemoryCreateOp>(op) && !target.hasTensorMemory) ||

@@ -34,9 +34,9 @@ static Replacement lowerStartSuccessor(Emitter &b, StartSuccessorOp,
 
 static Replacement lowerPrefetch(Emitter &b, PrefetchOp op,
                                  PrefetchOp::Adaptor) {
-  NVVM::PrefetchOp::create(
-      b, b.getAttr<NVVM::PrefetchCacheLevelAttr>(NVVM::PrefetchCacheLevel::L2),
-      nullptr, advance(b, getGlobal(b, op.getSource()), op.getByte()), nullptr);
+  NVVM::CpAsyncBulkPrefetchOp::create(
+      b, advance(b, getGlobal(b, op.getSource()), op.getFirst()), op.getBytes(),
+      nullptr);
   return {};
 }
 

@@ -60,6 +60,19 @@ static SmallVector<Value> emitWgmma(ImplicitLocOpBuilder &b, TileType tile,
                                     /*hasSideEffects=*/true));
 }
 
+/// Waits for all batches, and ends the basic block with a loop that never
+/// repeats. ptxas 13.0 joins two conversions of sums into one, and puts that at
+/// the top of their block, above the wait.
+static void awaitAll(ImplicitLocOpBuilder &b) {
+  NVVM::WgmmaWaitGroupSyncOp::create(b, 0);
+  spin(
+      b,
+      [](ImplicitLocOpBuilder &b) -> Value {
+        return Int(b, NVVM::Clock64Op::create(b, b.getI64Type())).differs(0);
+      },
+      /*pause=*/false);
+}
+
 /// Multiplies fragments of four words by the tile at `data`, from `k` and
 /// within a panel.
 static SmallVector<Value> emitBatch(ImplicitLocOpBuilder &b, TileType tile,
@@ -80,7 +93,7 @@ static SmallVector<Value> emitBatch(ImplicitLocOpBuilder &b, TileType tile,
   NVVM::WgmmaGroupSyncAlignedOp::create(b);
   if (async)
     return sums;
-  NVVM::WgmmaWaitGroupSyncOp::create(b, 0);
+  awaitAll(b);
   return llvm::map_to_vector(sums, [&](Value sum) { return pin(b, sum); });
 }
 
@@ -106,8 +119,21 @@ static Replacement lowerNarrowMma(Emitter &b, NarrowMmaOp op,
                                 sums, /*async=*/true))};
 }
 
+static bool isScaled(OpOperand &use) {
+  Operation *user = use.getOwner();
+  return isa<vector::FMAOp, arith::SIToFPOp>(user) ||
+         (isa<vector::ExtractOp>(user) &&
+          llvm::all_of(user->getUses(), isScaled));
+}
+
 static Replacement lowerMmaWait(Emitter &b, MmaWaitOp op, MmaWaitOp::Adaptor) {
-  NVVM::WgmmaWaitGroupSyncOp::create(b, op.getPending());
+  // Products of 8 bits are scaled before anything converts them.
+  if (op.getPending() == 0 && llvm::any_of(op->getUses(), [](OpOperand &use) {
+        return !isScaled(use);
+      }))
+    awaitAll(b);
+  else
+    NVVM::WgmmaWaitGroupSyncOp::create(b, op.getPending());
   Replacement results;
   for (Value sums : op.getSums()) {
     auto type = cast<VectorType>(sums.getType());

@@ -190,6 +190,16 @@ LogicalResult ReduceOp::verify() {
   return verifyType(*this, "sums", getSums(), getSumsType(getSchedule()));
 }
 
+LogicalResult StoreIfOp::verify() {
+  MemRefType buffer = getBuffer().getType();
+  VectorType value = getValue().getType();
+  if (!canStore(value) || value.getElementType() != buffer.getElementType() ||
+      std::ssize(getIndices()) != buffer.getRank())
+    return emitOpError("expected 16, 32 or 64 bits of the buffer's elements, "
+                       "and an index for each axis");
+  return success();
+}
+
 LogicalResult LoadRecordOp::verify() {
   if (getTile().getType().getShape().size() != 3)
     return emitOpError("expected a tile of records, got ")

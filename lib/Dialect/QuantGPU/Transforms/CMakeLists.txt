@@ -7,6 +7,7 @@ quant_opt_library(QuantOptQuantGPUTransforms
   OverlapMma.cpp
   PlaceDependencyWait.cpp
   PlanSharedMemory.cpp
+  Prefetch.cpp
   SpecializeWarps.cpp
   Trace.cpp
   UseTensorMemory.cpp

@@ -67,40 +67,47 @@ Value LoadedRecord::forColumns(function_ref<Value(int64_t)> get) const {
 LoadedRecord::LoadedRecord(ImplicitLocOpBuilder &b, ContractOp op, Int chunk,
                            Int index)
     : b(b), record(op.getRecord()),
-      type(op.getInput().getType().getElementType()) {
-  auto load = [&](int64_t count, unsigned bits, Int byte) {
-    return LoadRecordOp::create(b,
-                                VectorType::get(count, b.getIntegerType(bits)),
-                                op.getRecords(), chunk, index, byte);
-  };
+      type(op.getInput().getType().getElementType()), tile(op.getRecords()),
+      chunk(chunk), index(index) {
   Int lane = getLane(b);
-  int64_t run = getRunWords(record);
-  for (int64_t first = 0; first < getLaneWords(record); first += run) {
-    Value loaded =
-        load(run, 32, getRecordWord(record, {lane, Int::i32(b, first)}) * 4);
-    for (int64_t i = 0; i < run; ++i)
-      words.push_back(vector::ExtractOp::create(b, loaded, i));
-  }
+  for (int64_t i = 0; record.getBits() < 16 && i < getLaneWords(record); ++i)
+    words.push_back(loadWord(i));
   Int number = getScaleNumber(record, {Int::i32(b, 0), lane / 4 * 2});
   auto loadSection = [&](int64_t firstWord, unsigned bits) -> Value {
     if (bits == 0)
       return nullptr;
-    return load(record.getGroups(), 2 * bits,
-                number * bits / 8 + firstWord * 4);
+    return LoadRecordOp::create(
+        b, VectorType::get(record.getGroups(), b.getIntegerType(2 * bits)),
+        tile, chunk, index, number * bits / 8 + firstWord * 4);
   };
   scales = loadSection(record.getScalesWord(), record.getScaleBits());
   zeros = loadSection(record.getZerosWord(), record.getZeroBits());
 }
 
+Value LoadedRecord::loadWord(int64_t number) const {
+  int64_t run = getRunWords(record);
+  Int byte =
+      getRecordWord(record, {getLane(b), Int::i32(b, number / run * run)}) * 4;
+  return vector::ExtractOp::create(
+      b,
+      LoadRecordOp::create(b, VectorType::get(run, b.getI32Type()), tile, chunk,
+                           index, byte),
+      number % run);
+}
+
 Value LoadedRecord::decode(Value word, int64_t shift, int64_t column,
                            int unit) const {
-  if (record.getBits() == 16)
-    return splitPair(b, word, type);
+
   return DecodeOp::create(b, VectorType::get(2, type), word, record.getCode(),
                           shift, column, unit);
 }
 
 Value LoadedRecord::decodeRegister(int64_t number, int unit) const {
+  // With nothing to decode, a load is what fills the tensor core's registers.
+  // It must come after the wait for the batch that last used them, which ptxas
+  // does not ensure.
+  if (record.getBits() == 16)
+    return splitPair(b, loadWord(number), type);
   auto getConstant = [](Int folded) {
     return getConstantIntValue(Value(folded)).value_or(0);
   };

@@ -47,6 +47,7 @@ private:
     return llvm::cast<mlir::FloatType>(type);
   }
 
+  mlir::Value loadWord(int64_t number) const;
   mlir::Value decode(mlir::Value word, int64_t shift, int64_t column,
                      int unit) const;
   mlir::Value decodeRegister(int64_t number, int unit) const;
@@ -75,6 +76,9 @@ private:
   ext::RecordAttr record;
   /// The input's.
   mlir::Type type;
+  mlir::Value tile;
+  Int chunk;
+  Int index;
   llvm::SmallVector<mlir::Value> words;
   /// For each group, one integer that holds both columns' values.
   mlir::Value scales;

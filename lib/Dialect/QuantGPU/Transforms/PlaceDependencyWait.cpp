@@ -64,8 +64,9 @@ static bool takesPartOfAnSM(gpu::LaunchOp launch) {
   return getSchedule(launch) && getSchedule(launch).getOccupancy() > 1;
 }
 
-/// Gives a general `launch` the blocks of the `matmul` after it, if it fits in
-/// them.
+/// Gives a general `launch` all that the `matmul` after it leaves of each SM,
+/// if it fits in that. No SM has room for two such blocks, so this also repairs
+/// an uneven placement.
 static bool fillCard(gpu::LaunchOp launch, gpu::LaunchOp matmul,
                      const TargetInfo &target) {
   ext::ScheduleAttr schedule = getSchedule(matmul);
@@ -117,36 +118,6 @@ static bool prepareForSuccessor(gpu::LaunchOp launch,
   });
 }
 
-/// A bias or a norm's weight has left the cache since the last token. It may
-/// not be read before the wait, but it can be on its way.
-static void prefetchSmallOperands(gpu::LaunchOp launch) {
-  constexpr int64_t kLineBytes = 128, kMostLines = 512;
-  SetVector<Value> operands;
-  launch.walk([&](Operation *op) {
-    if (!isa<memref::LoadOp, vector::LoadOp>(op))
-      return;
-    Value buffer = op->getOperand(0);
-    while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
-      buffer = view.getViewSource();
-    auto type = dyn_cast<MemRefType>(buffer.getType());
-    if (isa<BlockArgument>(buffer) && type && type.getRank() == 1 &&
-        type.hasStaticShape() && type.getElementTypeBitWidth() >= 8)
-      operands.insert(buffer);
-  });
-  auto b = ImplicitLocOpBuilder::atBlockBegin(launch.getLoc(),
-                                              &launch.getBody().front());
-  for (Value buffer : operands) {
-    auto type = cast<MemRefType>(buffer.getType());
-    int64_t bytes = type.getNumElements() * type.getElementTypeBitWidth() / 8;
-    if (bytes > kMostLines * kLineBytes)
-      continue;
-    Int offset =
-        (getBlock(b) * kWarpSize + getThread(b)).min(kMostLines) * kLineBytes;
-    emitIf(b, (getThread(b) < kWarpSize) & (offset < bytes),
-           [&] { PrefetchOp::create(b, buffer, offset); });
-  }
-}
-
 static void place(gpu::LaunchOp launch, const TargetInfo &target) {
   Block &body = launch.getBody().front();
   if (launch
@@ -158,21 +129,18 @@ static void place(gpu::LaunchOp launch, const TargetInfo &target) {
           .wasInterrupted())
     return;
   bool startsEarly = prepareForSuccessor(launch, target);
-  auto roles = body.getOps<SpecializeOp>();
-  // Roles wait for themselves only if nothing beside them needs to.
-  bool waitsAsOne =
-      !llvm::hasSingleElement(roles) || llvm::any_of(body, [](Operation &op) {
-        return !isa<SpecializeOp>(op) && dependsOnPredecessor(op);
-      });
-  auto top = OpBuilder::atBlockBegin(&body);
-  if (waitsAsOne)
-    AwaitPredecessorOp::create(top, launch.getLoc());
-  prefetchSmallOperands(launch);
-  top.setInsertionPointToStart(&body);
+  auto b = OpBuilder::atBlockBegin(&body);
   if (startsEarly)
-    StartSuccessorOp::create(top, launch.getLoc());
-  if (waitsAsOne)
+    StartSuccessorOp::create(b, launch.getLoc());
+
+  // Roles wait for themselves only if nothing beside them needs to.
+  auto roles = body.getOps<SpecializeOp>();
+  if (!llvm::hasSingleElement(roles) || llvm::any_of(body, [](Operation &op) {
+        return !isa<SpecializeOp>(op) && dependsOnPredecessor(op);
+      })) {
+    AwaitPredecessorOp::create(b, launch.getLoc());
     return;
+  }
   SpecializeOp specialize = *roles.begin();
   placeWait(specialize.getConsumers().front(), /*always=*/true,
             launch.getLoc());

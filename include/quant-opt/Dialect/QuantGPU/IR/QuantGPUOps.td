@@ -160,6 +160,36 @@ def QuantGPU_PinOp : QuantGPU_Op<"pin", [
   let assemblyFormat = "$value attr-dict";
 }
 
+def QuantGPU_StoreIfOp : QuantGPU_Op<"store_if"> {
+  let summary = "Stores 16, 32 or 64 bits to global memory, without a branch";
+  let description = [{
+    LLVM would sink all that computes the value into the branch, where nothing
+    hides its latency. The address is a multiple of the value's size.
+
+    ```mlir
+    quant_gpu.store_if %inside, %pair, %y[%row, %column] : vector<2xf16>, memref<?x64xf16>
+    ```
+  }];
+  let arguments = (ins I1:$condition,
+                       FixedVectorOfRankAndType<[1], [AnySignlessInteger, AnyFloat]>:$value,
+                       Arg<AnyStridedMemRef, "", [MemWrite]>:$buffer,
+                       Variadic<Index>:$indices);
+  let assemblyFormat = [{
+    $condition `,` $value `,` $buffer `[` $indices `]` attr-dict
+    `:` type($value) `,` type($buffer)
+  }];
+  let extraClassDeclaration = [{
+    static int64_t getBits(mlir::VectorType type) {
+      return type.getNumElements() * type.getElementTypeBitWidth();
+    }
+    static bool canStore(mlir::VectorType type) {
+      return type.getElementTypeBitWidth() >= 16 &&
+             llvm::is_contained({16, 32, 64}, getBits(type));
+    }
+  }];
+  let hasVerifier = 1;
+}
+
 def QuantGPU_LoadRecordOp : QuantGPU_Op<"load_record"> {
   let summary = "Loads part of a record";
   let description = [{
@@ -642,9 +672,16 @@ def QuantGPU_StartSuccessorOp : QuantGPU_Op<"start_successor", [Synchronizes]> {
 }
 
 def QuantGPU_PrefetchOp : QuantGPU_Op<"prefetch"> {
-  let summary = "Brings the line at a `byte` of a buffer into L2";
-  let arguments = (ins AnyMemRef:$source, I32:$byte);
-  let assemblyFormat = "$source `byte` $byte attr-dict `:` type($source)";
+  let summary = "Brings `bytes` bytes of a buffer into L2";
+  let description = [{
+    Both numbers are multiples of 16.
+
+    ```mlir
+    quant_gpu.prefetch %bias[%first] bytes %count : memref<4096xf16>
+    ```
+  }];
+  let arguments = (ins AnyMemRef:$source, I32:$first, I32:$bytes);
+  let assemblyFormat = "$source `[` $first `]` `bytes` $bytes attr-dict `:` type($source)";
 }
 
 def QuantGPU_AwaitPredecessorOp

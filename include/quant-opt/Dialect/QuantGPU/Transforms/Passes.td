@@ -76,6 +76,15 @@ def PlaceDependencyWaitPass : KernelPass<"quant-gpu-place-dependency-wait"> {
   let options = [ChipOption, MultiprocessorsOption];
 }
 
+def PrefetchPass : KernelPass<"quant-gpu-prefetch"> {
+  let summary = "Fetches into L2 what a kernel may not read yet";
+  let description = [{
+    Expects dependency waits. Before its wait, a kernel fetches the small vectors
+    among its operands, such as a bias.
+  }];
+  let options = [ChipOption];
+}
+
 def PlanSharedMemoryPass : KernelPass<"quant-gpu-plan-shared-memory"> {
   let summary = "Places rings, scratch, mailboxes and barriers in one buffer";
   let description = [{
