@@ -32,14 +32,21 @@ from peers import Cublas, Int4Pack, Marlin
 from reference import Reference, reference_function
 from report import Result, summary_table, workload_table
 from timing import TURN_US, open_device
-from workloads import MODELS, WORKLOADS, Problem, Shapes, Workload, stack
+from workloads import (
+    DEFAULT_MODEL,
+    MODEL_ROWS,
+    MODELS,
+    OTHER_MODELS,
+    WORKLOADS,
+    Problem,
+    Shapes,
+    Workload,
+    stack,
+)
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16}
-DEFAULT_MODEL = "llama-3-8b"
 WORKLOAD_ROWS = [1, 8, 16, 32, 64, 128, 256, 512, 4096]
 FORMAT_ROWS = [1, 16, 128, 2048]
-MODEL_ROWS = [1, 3, 24, 48, 100, 300, 2000]
-OTHER_MODELS = [name for name in MODELS if name != DEFAULT_MODEL]
 
 PEERS: dict[str, Callable[[Kernel | None, argparse.Namespace], Implementation]] = {
     "humming": lambda swiglu, options: Humming(swiglu, options.quick),

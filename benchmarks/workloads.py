@@ -47,6 +47,10 @@ MODELS = {
     "qwen2.5-0.5b": projections(896, 128, 4864),
     "qwen2.5-7b": projections(3584, 512, 18944),
 }
+DEFAULT_MODEL = "llama-3-8b"
+# The cost model is fitted to none of these.
+OTHER_MODELS = [name for name in MODELS if name != DEFAULT_MODEL]
+MODEL_ROWS = [1, 3, 24, 48, 100, 300, 2000]
 
 
 @dataclass(frozen=True)

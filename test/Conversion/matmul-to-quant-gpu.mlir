@@ -20,12 +20,11 @@
 // CHECK: %[[AFTER:.+]] = quant_gpu.contract %[[INPUT]], %[[WEIGHTS]], %[[BEFORE]]
 // CHECK: scf.yield %[[AFTER]]
 // CHECK: quant_gpu.reduce %[[SUMS]]
-// CHECK: memref.load %[[BIAS]][
+// CHECK: vector.load %[[BIAS]][
 // CHECK: %[[EVEN:.+]] = arith.addf
 // CHECK: %[[ODD:.+]] = arith.addf
-// CHECK: scf.if
 // CHECK: %[[PAIR:.+]] = vector.from_elements %[[EVEN]], %[[ODD]]
-// CHECK: vector.store %[[PAIR]], %[[Y]][
+// CHECK: quant_gpu.store_if %{{.+}}, %[[PAIR]], %[[Y]][
 func.func @steps(%n: index, %x: memref<?x192xf16>, %w: memref<2x16x268xi32> {quant_ext.prepared},
                  %bias: memref<64xf32>, %y: memref<?x64xf32>) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
@@ -45,14 +44,41 @@ func.func @steps(%n: index, %x: memref<?x192xf16>, %w: memref<2x16x268xi32> {qua
 // CHECK-LABEL: func @odd_columns
 // CHECK-NOT: invariant
 // CHECK: quant_gpu.reduce
-// CHECK: scf.if
-// CHECK: memref.store
-// CHECK: scf.if
-// CHECK: memref.store
+// CHECK-COUNT-2: quant_gpu.store_if {{.*}} : vector<1xf32>
 func.func @odd_columns(%n: index, %x: memref<8x128xf16>, %w: memref<1x4x268xi32>, %y: memref<8x63xf32>) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
     quant_ext.fused_matmul #record schedule #schedule ins(%x, %w : memref<8x128xf16>, memref<1x4x268xi32>)
         maps [] outs(%y : memref<8x63xf32>) {
+    ^bb0(%sum: f32):
+      quant_ext.yield %sum : f32
+    }
+    gpu.terminator
+  }
+  return
+}
+
+// Short of the last step, sums go to memory. With it, each helper's are added before the epilogue.
+// CHECK-LABEL: func @segment
+// CHECK-SAME: %[[FIRST:[a-z0-9_]+]]: i32, %[[END:[a-z0-9_]+]]: i32, %[[HELPERS:[a-z0-9_]+]]: i32
+// CHECK: %[[FLAGS:.+]] = memref.alloc() : memref<12xi64>
+// CHECK: %[[PARTS:.+]] = memref.alloc() : memref<12x1x128xf32>
+// CHECK-NOT: quant_gpu.segment
+// CHECK: scf.for %{{.+}} = %[[FIRST]] to %[[END]]
+// CHECK: arith.cmpi ult, %[[END]], %c2_i32
+// CHECK: vector.store %{{.+}}, %[[PARTS]][
+// CHECK-NEXT: quant_gpu.flag.raise %[[FLAGS]][
+// CHECK: } else {
+// CHECK: %[[TOTALS:.+]] = scf.for %{{.+}} to %[[HELPERS]]
+// CHECK: quant_gpu.flag.take %[[FLAGS]][
+// CHECK: vector.load %[[PARTS]][
+// CHECK: quant_gpu.reduce %[[TOTALS]]
+func.func @segment(%n: index, %x: memref<8x256xf16>, %w: memref<2x4x268xi32>, %y: memref<8x64xf32>,
+                   %first: i32, %end: i32, %helpers: i32) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    quant_gpu.segment %first to %end after %helpers
+    quant_ext.fused_matmul #record schedule <family = tile, rows = 8, records = 1, warps_n = 4, scaling = fragment,
+                                             blocks = 3, weight_stages = 2, input_stages = 2, balanced = true>
+        ins(%x, %w : memref<8x256xf16>, memref<2x4x268xi32>) maps [] outs(%y : memref<8x64xf32>) {
     ^bb0(%sum: f32):
       quant_ext.yield %sum : f32
     }
@@ -66,7 +92,8 @@ func.func @odd_columns(%n: index, %x: memref<8x128xf16>, %w: memref<1x4x268xi32>
 // CHECK: quant_gpu.reduce
 // CHECK-NEXT: ^bb0({{.*}}, %[[TOTALS:[a-z0-9_]+]]: vector<2xf32>):
 // CHECK: %[[ODD:.+]] = vector.extract %[[TOTALS]][1]
-// CHECK: memref.store %[[ODD]],
+// CHECK: %[[ONE:.+]] = vector.from_elements %[[ODD]]
+// CHECK: quant_gpu.store_if %{{.+}}, %[[ONE]],
 // CHECK-NOT: store
 func.func @paired(%n: index, %x: memref<8x256xf16>, %w: memref<2x4x268xi32>, %y: memref<8x32xf32>) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {

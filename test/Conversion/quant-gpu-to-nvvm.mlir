@@ -106,15 +106,16 @@ func.func @decode_subnormal(%n: index, %word: i32) {
   return
 }
 
-// The magnitude goes to bits 11 to 9, and the sign to bit 15.
+// The last code's magnitude and sign are put together with the third's, and then move up a byte.
 // CHECK-LABEL: func @decode_fp4
-// CHECK-DAG: %[[MAGNITUDE:.+]] = arith.shli %{{.+}}, %c9_i32
-// CHECK-DAG: arith.andi %[[MAGNITUDE]], %c[[#0x0e000e00]]_i32
-// CHECK-DAG: %[[SIGN:.+]] = arith.shli %{{.+}}, %c12_i32
-// CHECK-DAG: arith.andi %[[SIGN]], %c-[[#0x7fff8000]]_i32
+// CHECK-DAG: %[[MAGNITUDES:.+]] = arith.shrui %{{.+}}, %c3_i32
+// CHECK-DAG: %[[SIGNS:.+]] = arith.shli %{{.+}}, %c7_i32
+// CHECK: %[[BOTH:.+]] = llvm.inline_asm {{.*}}lop3{{.*}} %[[SIGNS]], %c-[[#0x7f7f7f80]]_i32, %[[MAGNITUDES]]
+// CHECK: %[[MOVED:.+]] = arith.shli %[[BOTH]], %c8_i32
+// CHECK: arith.andi %[[MOVED]], %c-[[#0x71ff7200]]_i32
 func.func @decode_fp4(%n: index, %word: i32) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
-    %pair = quant_gpu.decode f4E2M1FN in %word shift 0 column 0 unit -14 : vector<2xf16>
+    %pair = quant_gpu.decode f4E2M1FN in %word shift 12 column 0 unit -14 : vector<2xf16>
     gpu.terminator
   }
   return

@@ -125,8 +125,59 @@
 
 // -----
 
-// expected-error @+1 {{expected fragment scaling in the tile family}}
-#schedule = #quant_ext.schedule<family = tile, rows = 8, records = 1, warps_n = 4, scaling = sum>
+// expected-error @+1 {{expected the tile family, with a split and an occupancy of 1, for multicast or balanced}}
+#schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = fragment, multicast = true>
+
+// -----
+
+// expected-error @+1 {{expected an even number of blocks, and rows in sixteens, for multicast}}
+#schedule = #quant_ext.schedule<family = tile, rows = 8, records = 1, warps_n = 4, scaling = fragment, multicast = true>
+
+// -----
+
+// expected-error @+1 {{expected blocks, and one warp along K, for balanced}}
+#schedule = #quant_ext.schedule<family = tile, rows = 8, records = 1, warps_n = 4, scaling = fragment, balanced = true>
+
+// -----
+
+// expected-error @+1 {{expected for_bf16 only with codes of f4E2M1FN}}
+#record = #quant_ext.record<code = ui4, group = 128, for_bf16 = true>
+
+// -----
+
+func.func @f(%x: tensor<8x128xf8E4M3FN>, %w: tensor<1x1x512xi32>, %y: tensor<8x16xf32>) {
+  // expected-error @+1 {{expected whole records whose codes suit the 8-bit input}}
+  %0 = quant_ext.fused_matmul <code = ui8, group = 128, zero = 128> ins(%x, %w : tensor<8x128xf8E4M3FN>, tensor<1x1x512xi32>)
+      maps [] outs(%y : tensor<8x16xf32>) {
+  ^bb0(%sum: f32):
+    quant_ext.yield %sum : f32
+  } -> tensor<8x16xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<8x128xbf16>, %w: tensor<1x1x256xi32>, %y: tensor<8x16xf32>) {
+  // expected-error @+1 {{expected records that are for_bf16 only with an input of that type}}
+  %0 = quant_ext.fused_matmul <code = f4E2M1FN, group = 128> ins(%x, %w : tensor<8x128xbf16>, tensor<1x1x256xi32>)
+      maps [] outs(%y : tensor<8x16xf32>) {
+  ^bb0(%sum: f32):
+    quant_ext.yield %sum : f32
+  } -> tensor<8x16xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<8x128xf16>, %w: tensor<1x1x256xi32>, %y: tensor<8x16xf32>, %s: tensor<8x1xf32>) {
+  // expected-error @+1 {{expected input scales only with an 8-bit input}}
+  %0 = quant_ext.fused_matmul <code = ui4, group = 128> ins(%x, %w : tensor<8x128xf16>, tensor<1x1x256xi32>)
+      input_scales(%s : tensor<8x1xf32>) maps [] outs(%y : tensor<8x16xf32>) {
+  ^bb0(%sum: f32):
+    quant_ext.yield %sum : f32
+  } -> tensor<8x16xf32>
+  return
+}
 
 // -----
 

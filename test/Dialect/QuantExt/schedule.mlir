@@ -118,13 +118,16 @@ func.func @buffers(%x: memref<8x1024xf16>, %records: memref<8x4x268xi32>, %y: me
 !w = tensor<8x256x268xi32>
 !y = tensor<?x4096xf32>
 
-// At few rows the op in front is a prologue, and the other ranges share one copy of it.
+// At one row the op in front is a prologue. Ranges of half an SM get their own copy of it, and
+// the others share one.
 // CHECK-LABEL: func @prologue
 // CHECK-NOT: quant_ext.fused_generic
 // CHECK: scf.if
 // CHECK: %[[OWN:.+]] = quant_ext.fused_generic
-// CHECK: quant_ext.fused_matmul {{.*}} prologue = true> ins(%[[OWN]],
-// CHECK: family = tile
+// CHECK: quant_ext.fused_matmul {{.*}} rows = 1, {{.*}} prologue = true> ins(%[[OWN]],
+// CHECK: %[[OWN:.+]] = quant_ext.fused_generic
+// CHECK: quant_ext.fused_matmul {{.*}} rows = 8, {{.*}} input_stages = {{[0-9]+}}> ins(%[[OWN]],
+// CHECK: family = tile, rows = 32
 // CHECK-NOT: {{quant_ext.fused_generic|prologue = true}}
 func.func @prologue(%x: !x, %w: !w, %y: !y) -> !y {
   %front = quant_ext.fused_generic ins(%x : !x) outs(%x : !x) {
@@ -158,9 +161,9 @@ func.func @front_needed_elsewhere(%x: !x, %w: !w, %y: !y) -> (!x, !y) {
 }
 
 // CHECK-LABEL: func @heavy_front
-// CHECK-NOT: scf.if
+// CHECK-NOT: prologue = true
 // CHECK: quant_ext.fused_generic
-// CHECK-NOT: {{quant_ext.fused_generic|prologue = true}}
+// CHECK-NOT: prologue = true
 func.func @heavy_front(%x: !x, %dense: tensor<1024x1024xf16>, %w: !w, %y: !y) -> !y {
   // expected-remark @+1 {{this op is not a matmul's prologue: it is too much for each block to repeat}}
   %front = quant_ext.fused_generic ins(%x, %dense : !x, tensor<1024x1024xf16>) outs(%x : !x) {

@@ -43,16 +43,16 @@ func.func @one_row(%n: index, %sums: vector<1x1x4xf32>, %bias: memref<?xf32>) {
   return
 }
 
-// Each block owns one of the two fragments: 4 parts of 32 lanes, added in order.
+// Of four parts, the first keeps its sums and adds the others' in order: 2 x 3 x 32 slots.
 // CHECK-LABEL: func @divided
 // CHECK: gpu.launch
-// CHECK-NEXT: %[[BOX:.+]] = quant_gpu.mailbox.create warps 4 cluster 2 : <128>
+// CHECK-NEXT: %[[BOX:.+]] = quant_gpu.mailbox.create warps 4 cluster 2 : <192>
 // CHECK: quant_gpu.mailbox.open %[[BOX]]
 // CHECK: quant_gpu.mailbox.send %[[BOX]]
 // CHECK: quant_gpu.mailbox.wait %[[BOX]]
-// CHECK: scf.for
+// CHECK: scf.if
 // CHECK-DAG: memref.load
-// CHECK-DAG: %[[A:.+]] = quant_gpu.mailbox.read %[[BOX]]
+// CHECK-DAG: %[[A:.+]] = vector.extract %{{.+}}[0, 0]
 // CHECK-DAG: %[[B:.+]] = quant_gpu.mailbox.read %[[BOX]]
 // CHECK-DAG: %[[C:.+]] = quant_gpu.mailbox.read %[[BOX]]
 // CHECK-DAG: %[[D:.+]] = quant_gpu.mailbox.read %[[BOX]]

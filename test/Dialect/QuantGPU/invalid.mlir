@@ -1,6 +1,6 @@
 // RUN: quant-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @+1 {{expected whole panels of 16-bit floats, swizzled if of several rows, or records of i32, got 8x128 of 'f16'}}
+// expected-error @+1 {{expected whole panels of an input, swizzled if of several rows, or scales of f32, or records of i32, got 8x128 of 'f16'}}
 !tile = !quant_gpu.tile<8x128xf16>
 
 // -----
@@ -207,5 +207,31 @@ func.func @f(%x: !quant_gpu.tile<128x128xf16, swizzled>, %w: !quant_gpu.tile<1x1
   // expected-error @+1 {{expected input of type '!quant_gpu.tile<1x1x2304xi32>', got}}
   %0 = quant_gpu.contract %x, %w, %sums record(<code = f4E2M1FN, group = 16, scale = f8E4M3FN>) schedule(#schedule)
       : <128x128xf16, swizzled>, <1x1x2304xi32>, vector<2x16x4xf32>
+  return
+}
+
+// -----
+
+func.func @wide_tile(%a: vector<8xi32>, %x: !quant_gpu.tile<8x128xf16, swizzled>, %k: i32) {
+  // expected-error @+1 {{expected a tile of 8-bit codes}}
+  %0 = quant_gpu.narrow_mma %a, %x[%k] : <8x128xf16, swizzled> -> vector<1x4xf32>
+  return
+}
+
+// -----
+
+func.func @narrow_stream(%x: !quant_gpu.tile<8x128xi8, swizzled>, %w: !quant_gpu.tile<1x1x256xi32>, %sums: vector<1x1x4xf32>) {
+  // expected-error @+1 {{expected the tile family for an 8-bit input}}
+  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128>)
+      schedule(<family = stream, rows = 8, records = 1, warps_n = 1, scaling = sum>)
+      : <8x128xi8, swizzled>, <1x1x256xi32>, vector<1x1x4xf32>
+  return
+}
+
+// -----
+
+func.func @bytes(%if: i1, %pair: vector<2xi8>, %y: memref<4xi8>, %i: index) {
+  // expected-error @+1 {{expected 16, 32 or 64 bits of the buffer's elements, and an index for each axis}}
+  quant_gpu.store_if %if, %pair, %y[%i] : vector<2xi8>, memref<4xi8>
   return
 }

@@ -70,7 +70,7 @@ func.func @load_beside_the_roles(%n: index, %y: memref<i32>) {
   return
 }
 
-// Only the first is sure not to be followed by blocks of half an SM.
+// The first two are sure not to be followed by blocks of half an SM.
 
 // CHECK-LABEL: func @no_roles
 // CHECK: gpu.launch
@@ -78,6 +78,7 @@ func.func @load_beside_the_roles(%n: index, %y: memref<i32>) {
 // CHECK-NEXT: quant_gpu.await_predecessor
 // CHECK-NEXT: memref.store
 // CHECK: gpu.launch
+// CHECK-NEXT: quant_gpu.start_successor
 // CHECK-NEXT: quant_gpu.await_predecessor
 // CHECK: gpu.launch
 // CHECK-NEXT: quant_gpu.await_predecessor
@@ -100,5 +101,28 @@ func.func @no_roles(%n: index, %y: memref<i32>, %i: i32) {
     memref.store %i, %y[] : memref<i32>
     gpu.terminator
   }
+  return
+}
+
+// In front of such blocks, a kernel takes the slightly larger half of every SM.
+// CHECK-LABEL: func @fills_the_card
+// CHECK: %[[BLOCKS:.+]] = arith.maxui %{{.+}}, %c132
+// CHECK: gpu.launch blocks({{.*}}) in (%{{[a-z0-9_]+}} = %[[BLOCKS]], {{.*}} dynamic_shared_memory_size %c115840_i32
+// CHECK-NEXT: quant_gpu.start_successor
+// CHECK-NEXT: quant_gpu.await_predecessor
+// CHECK: scf.if
+// CHECK-NEXT: memref.store
+// CHECK: nvvm.nanosleep
+// CHECK: quant_gpu.start_successor
+// CHECK-NEXT: quant_gpu.await_predecessor
+func.func @fills_the_card(%n: index, %y: memref<i32>, %i: i32) {
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    memref.store %i, %y[] : memref<i32>
+    gpu.terminator
+  }
+  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
+    memref.store %i, %y[] : memref<i32>
+    gpu.terminator
+  } {quant_gpu.schedule = #half}
   return
 }

@@ -21,7 +21,7 @@ func.func @side_by_side(%n: index) {
 
 // Half an SM does not hold 64 KiB twice.
 // CHECK-LABEL: func @over_the_rings
-// CHECK: arith.constant 115712 : i32
+// CHECK: arith.constant 115584 : i32
 // CHECK: quant_gpu.mailbox.create warps 4 cluster 2 at 0 barriers {{[0-9]+}} over_rings
 func.func @over_the_rings(%n: index) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {

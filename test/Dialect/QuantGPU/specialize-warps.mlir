@@ -48,30 +48,31 @@ func.func @two_copies(%n: index, %x: memref<?x512xf16>, %count: i32, %w: memref<
   return
 }
 
-// Steps count on across tiles. Large sums take registers from a whole warpgroup of producers.
+// Steps count on across tiles of any length. Large sums take registers from a whole warpgroup of
+// producers.
 // CHECK-LABEL: func @nested_loops
-// CHECK-SAME: %[[COUNT:[a-z0-9_]+]]: i32
 // CHECK: arith.constant 384 : index
 // CHECK: quant_gpu.specialize warps 8 registers [{{[0-9]+, [0-9]+}}] {
-// CHECK: scf.for %[[I:.+]] =
-// CHECK: scf.for %[[J:.+]] =
-// CHECK: %[[BEFORE:.+]] = arith.muli %[[I]], %[[COUNT]]
-// CHECK: %[[STEP:.+]] = arith.addi %[[BEFORE]], %[[J]]
+// CHECK: scf.for %[[I:[a-z0-9_]+]] = {{.*}} iter_args(%[[BEFORE:[a-z0-9_]+]] =
+// CHECK: %[[AFTER:.+]] = arith.addi %[[BEFORE]], %[[I]]
+// CHECK: scf.for %[[J:[a-z0-9_]+]] =
+// CHECK: %[[STEP:.+]] = arith.addi %[[J]], %[[BEFORE]]
 // CHECK: quant_gpu.ring.get %{{.+}}[%[[STEP]]]
 // CHECK: quant_gpu.warpgroup_mma
 // CHECK: quant_gpu.ring.release %{{.+}}[%[[STEP]]] :
+// CHECK: scf.yield %[[AFTER]]
 // CHECK: } producers {
-// CHECK: scf.for %[[I:.+]] =
-// CHECK: scf.for %[[J:.+]] =
-// CHECK: %[[BEFORE:.+]] = arith.muli %[[I]], %[[COUNT]]
-// CHECK: %[[STEP:.+]] = arith.addi %[[BEFORE]], %[[J]]
+// CHECK: scf.for %[[I:[a-z0-9_]+]] = {{.*}} iter_args(%[[BEFORE:[a-z0-9_]+]] =
+// CHECK: %[[AFTER:.+]] = arith.addi %[[BEFORE]], %[[I]]
+// CHECK: scf.for %[[J:[a-z0-9_]+]] =
+// CHECK: %[[STEP:.+]] = arith.addi %[[J]], %[[BEFORE]]
 // CHECK: quant_gpu.ring.put %{{.+}}[%[[STEP]]],
 func.func @nested_loops(%n: index, %x: memref<?x512xf16>, %count: i32, %a: vector<4x4x2xf16>, %sums: vector<1x4xf32>) {
   gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
     %c0 = arith.constant 0 : i32
     %c1 = arith.constant 1 : i32
     scf.for %i = %c0 to %count step %c1 : i32 {
-      scf.for %j = %c0 to %count step %c1 : i32 {
+      scf.for %j = %c0 to %i step %c1 : i32 {
         %tile = quant_gpu.stage %x[%i, %j] zero_fill stages 2 : memref<?x512xf16> -> !input
         %next = quant_gpu.warpgroup_mma %a, %tile[%c0], %sums : vector<4x4x2xf16>, !input, vector<1x4xf32>
       }
@@ -110,23 +111,6 @@ func.func @loaded_offset(%n: index, %x: memref<?x512xf16>, %offset: memref<i32>)
     %i = memref.load %offset[] : memref<i32>
     // expected-error @+1 {{expected offsets and loop bounds that another warp can compute}}
     %tile = quant_gpu.stage %x[%i, %i] zero_fill stages 2 : memref<?x512xf16> -> <8x128xf16, swizzled>
-    gpu.terminator
-  }
-  return
-}
-
-// -----
-
-func.func @triangle(%n: index, %x: memref<?x512xf16>, %count: i32) {
-  gpu.launch blocks(%bx, %by, %bz) in (%gx = %n, %gy = %n, %gz = %n) threads(%tx, %ty, %tz) in (%sx = %n, %sy = %n, %sz = %n) {
-    %c0 = arith.constant 0 : i32
-    %c1 = arith.constant 1 : i32
-    scf.for %i = %c0 to %count step %c1 : i32 {
-      scf.for %j = %c0 to %i step %c1 : i32 {
-        // expected-error @+1 {{expected the same number of steps in each iteration of an outer loop}}
-        %tile = quant_gpu.stage %x[%j, %j] zero_fill stages 2 : memref<?x512xf16> -> <8x128xf16, swizzled>
-      }
-    }
     gpu.terminator
   }
   return

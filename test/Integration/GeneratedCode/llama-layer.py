@@ -1,4 +1,4 @@
-"""The example of a decoder layer is four launches up to 16 rows, and none of its kernels spills."""
+"""The example layer is four matmuls, with its norms in them at one row. None spills."""
 
 # RUN: quant-compile %project/examples/llama_layer.mlir --report | %python %s
 
@@ -15,5 +15,6 @@ for rows in range(1, 17):
         name for name, low, high in launches if int(low or 0) <= rows <= float(high or math.inf)
     ]
     # q, k and v; the output; gate and up; down.
-    shapes = [name.split("_")[1] for name in names]
-    assert shapes == ["2048x2560", "2048x2048", "2048x11264", "5632x2048"], (rows, names)
+    expected = ["norm", "2048x2560", "2048x2048", "norm", "2048x11264", "5632x2048"]
+    shapes = [name.split("_")[1] if name.startswith("matmul") else "norm" for name in names]
+    assert shapes == [shape for shape in expected if rows > 1 or shape != "norm"], (rows, names)

@@ -1,5 +1,6 @@
 //===- Prefetch.cpp - Work for the time before a wait ---------------------===//
 
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -26,6 +27,13 @@ static int64_t countBytes(Value buffer) {
 /// A bias or a norm's weight has left the cache since the last token.
 static void fetchSmallOperands(gpu::LaunchOp launch) {
   constexpr int64_t kPieceBytes = 8 << 10, kMostBytes = 128 << 10;
+  if (launch
+          .walk([](Operation *op) {
+            return WalkResult(failure(
+                isa<kernel::PrefetchOp, NVVM::CpAsyncBulkPrefetchOp>(op)));
+          })
+          .wasInterrupted())
+    return;
   SetVector<Value> operands;
   launch.walk([&](Operation *op) {
     if (!isa<memref::LoadOp, vector::LoadOp>(op))

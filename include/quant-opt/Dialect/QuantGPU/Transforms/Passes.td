@@ -8,7 +8,8 @@ include "quant-opt/Target/TargetOptions.td"
 class KernelPass<string name> : Pass<name, "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::gpu::GPUDialect", "::mlir::math::MathDialect",
-                           "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect",
+                           "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect",
                            "::quant_opt::kernel::QuantGPUDialect"];
 }
 
