@@ -1,2 +1,2 @@
-quant_opt_library(QuantOptCpu Jit.cpp Lowering.cpp
+quant_opt_library(QuantOptCpu Faults.cpp Jit.cpp Lowering.cpp
                   LINK QuantOptPipelines QuantOptRuntime QuantOptSerialization)

@@ -1,5 +1,6 @@
 //===- Jit.cpp - Compiles and calls a function on the CPU -----------------===//
 
+#include "Faults.h"
 #include "quant-opt/Cpu/Cpu.h"
 #include "quant-opt/Pipelines/Pipelines.h"
 #include "quant-opt/Serialization/Types.h"
@@ -46,7 +47,7 @@ private:
     }
     auto addresses =
         llvm::to_vector_of<void *>(llvm::make_pointer_range(fields));
-    entry(addresses.data());
+    callGuarded(entry, addresses.data());
   }
 
   std::unique_ptr<ExecutionEngine> engine;
@@ -102,27 +103,25 @@ __bf16 roundDoubleToBF16(double value) {
 /// be private to another library, and has those for bf16 only from version 13
 /// on.
 llvm::orc::SymbolMap getBuiltins(llvm::orc::MangleAndInterner mangle) {
-  auto define = [](auto *function) {
-    return llvm::orc::ExecutorSymbolDef::fromPtr(
-        function, llvm::JITSymbolFlags::Exported);
-  };
-  return {{mangle("__truncsfbf2"), define(&roundFloatToBF16)},
-          {mangle("__truncdfbf2"), define(&roundDoubleToBF16)},
-          {mangle("__truncsfhf2"), define(&convert<_Float16, float>)},
-          {mangle("__truncdfhf2"), define(&convert<_Float16, double>)},
-          {mangle("__extendhfsf2"), define(&convert<float, _Float16>)},
+  return {{mangle("__truncsfbf2"), exportToJit(&roundFloatToBF16)},
+          {mangle("__truncdfbf2"), exportToJit(&roundDoubleToBF16)},
+          {mangle("__truncsfhf2"), exportToJit(&convert<_Float16, float>)},
+          {mangle("__truncdfhf2"), exportToJit(&convert<_Float16, double>)},
+          {mangle("__extendhfsf2"), exportToJit(&convert<float, _Float16>)},
           {mangle("__powisf2"),
-           define(+[](float x, int n) { return __builtin_powif(x, n); })},
+           exportToJit(+[](float x, int n) { return __builtin_powif(x, n); })},
           {mangle("__powidf2"),
-           define(+[](double x, int n) { return __builtin_powi(x, n); })}};
+           exportToJit(+[](double x, int n) { return __builtin_powi(x, n); })}};
 }
 
-/// Names the first op that no pass lowered.
+/// Names the first op that no pass lowered, or that LLVM could end the process
+/// over.
 LogicalResult verifyLowered(ModuleOp module) {
   return failure(
       module.getBodyRegion()
           .walk([](Operation *op) -> WalkResult {
-            if (isa_and_present<LLVM::LLVMDialect>(op->getDialect()) ||
+            if ((isa_and_present<LLVM::LLVMDialect>(op->getDialect()) &&
+                 !isa<LLVM::InlineAsmOp, LLVM::CallIntrinsicOp>(op)) ||
                 isa<UnrealizedConversionCastOp>(op))
               return WalkResult::advance();
             return op->emitOpError("is not supported on the CPU");
@@ -156,6 +155,7 @@ generateCode(ModuleOp module, runtime::Function signature) {
   if (!engine)
     return engine.takeError();
   (*engine)->registerSymbols(getBuiltins);
+  (*engine)->registerSymbols(getFaultHandlers);
   auto entry = (*engine)->lookupPacked(kEntryName);
   if (!entry)
     return entry.takeError();
@@ -188,6 +188,7 @@ compileForCpu(func::FuncOp function) {
     type = translateArgument(argument).value_or(type);
 
   pm.clear();
+  pm.addPass(createGuardFaultsPass());
   buildBuffersToLLVMPipeline(pm);
   if (failed(pm.run(module)) || failed(verifyLowered(module)))
     return failure();

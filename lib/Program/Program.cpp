@@ -12,6 +12,7 @@
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Serialization/KernelCache.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SourceMgr.h"
@@ -20,8 +21,36 @@ using namespace mlir;
 
 namespace quant_opt {
 
+/// MLIR's parser recurses at each bracket, until the stack overflows.
+static void checkNesting(StringRef text, StringRef sourceName) {
+  constexpr int kMaxDepth = 256;
+  if (isBytecode(llvm::MemoryBufferRef(text, sourceName)))
+    return;
+  int depth = 0;
+  for (StringRef rest = text; !rest.empty();) {
+    if (rest.consume_front("//")) {
+      rest = rest.split('\n').second;
+    } else if (rest.consume_front("\"")) {
+      while (!rest.empty() && !rest.consume_front("\""))
+        rest = rest.substr(rest.front() == '\\' ? 2 : 1);
+    } else if (!rest.consume_front("->") && !rest.consume_front("<=") &&
+               !rest.consume_front(">=")) {
+      depth += StringRef("([{<").contains(rest.front()) -
+               StringRef(")]}>").contains(rest.front());
+      if (depth > kMaxDepth)
+        throw runtime::Error(QuantOptErrorCompile, sourceName.str(), ":",
+                             text.drop_back(rest.size()).count('\n') + 1,
+                             ": error: expected brackets nested at most ",
+                             kMaxDepth, " deep");
+      rest = rest.drop_front();
+    }
+  }
+}
+
 void withModule(const std::string &text, const std::string &sourceName,
                 bool usesThreads, const std::function<bool(ModuleOp)> &action) {
+  checkNesting(text, sourceName);
+  recoverFromFatalErrors();
   DialectRegistry registry;
   registerDialects(registry);
   registerCpuDependencies(registry);
@@ -103,6 +132,23 @@ Program::listProblems(const GpuOptions &options) const {
   return problems;
 }
 
+static runtime::Module compileWith(const Program &program,
+                                   const GpuOptions &options,
+                                   const ext::Plans &tuned) {
+  FailureOr<runtime::Module> compiled;
+  program.withFused(options, [&](ModuleOp module) {
+    ext::setPlans(module, tuned);
+    KernelCache kernels(/*usesDisk=*/true);
+    compiled = compileFused(module, options, kernels);
+    return succeeded(compiled);
+  });
+  return std::move(*compiled);
+}
+
+runtime::Module Program::compileModule(const GpuOptions &options) const {
+  return compileWith(*this, options, {});
+}
+
 std::unique_ptr<runtime::Executable>
 Program::compileForGpu(const runtime::Device &device, const std::string &target,
                        bool trace) const {
@@ -113,24 +159,14 @@ Program::compileForGpu(const runtime::Device &device, const std::string &target,
   if (!records.isEmpty())
     plans = records.read(listProblems(options));
 
-  auto compileWith = [&](const ext::Plans &tuned) {
-    FailureOr<runtime::Module> compiled;
-    withFused(options, [&](ModuleOp module) {
-      ext::setPlans(module, tuned);
-      KernelCache kernels(/*usesDisk=*/true);
-      compiled = compileFused(module, options, kernels);
-      return succeeded(compiled);
-    });
-    return std::move(*compiled);
-  };
   auto compile = [&] {
     try {
-      return compileWith(plans);
+      return compileWith(*this, options, plans);
     } catch (const runtime::Error &) {
       // The plans of another release can fail in any pass.
       if (plans.empty())
         throw;
-      return compileWith({});
+      return compileModule(options);
     }
   };
   runtime::Module module = runtime::loadOrCompile(

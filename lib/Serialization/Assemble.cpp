@@ -8,6 +8,7 @@
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace quant_opt;
@@ -20,6 +21,26 @@ static FailureOr<NVVM::NVVMTargetAttr> getTarget(gpu::GPUModuleOp module) {
   return cast<NVVM::NVVMTargetAttr>(targets[0]);
 }
 
+namespace {
+struct FatalError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+} // namespace
+
+static thread_local bool isTranslating = false;
+
+void quant_opt::recoverFromFatalErrors() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
+      // LLVM's frames run no destructors, so the failed translation leaks.
+      if (isTranslating)
+        throw FatalError(reason);
+      llvm::errs() << "LLVM ERROR: " << reason << "\n";
+    });
+  });
+}
+
 // This is the step that upstream's gpu-module-to-binary takes for each module.
 // Called directly, it can take them in parallel.
 FailureOr<std::string> quant_opt::translateToPtx(gpu::GPUModuleOp module) {
@@ -27,11 +48,17 @@ FailureOr<std::string> quant_opt::translateToPtx(gpu::GPUModuleOp module) {
   if (failed(target))
     return failure();
   gpu::TargetOptions options({}, {}, {}, {}, gpu::CompilationTarget::Assembly);
-  auto ptx = cast<gpu::TargetAttrInterface>(*target).serializeToObject(module,
-                                                                       options);
-  if (!ptx)
-    return failure();
-  return StringRef(ptx->data(), ptx->size()).rtrim('\0').str();
+  llvm::SaveAndRestore translating(isTranslating, true);
+  try {
+    auto ptx = cast<gpu::TargetAttrInterface>(*target).serializeToObject(
+        module, options);
+    if (!ptx)
+      return failure();
+    return StringRef(ptx->data(), ptx->size()).rtrim('\0').str();
+  } catch (const FatalError &error) {
+    return emitError(module.getLoc(), "cannot generate code for the GPU: ")
+           << error.what();
+  }
 }
 
 FailureOr<std::string> quant_opt::findPtxas(Location loc) {

@@ -49,15 +49,19 @@ public:
   compileForGpu(const runtime::Device &device, const std::string &target,
                 bool trace = false) const;
 
+  /// Needs no GPU, and follows no tuning record.
+  runtime::Module compileModule(const GpuOptions &options) const;
+
   /// Hands `action` a fresh copy of the function, in a module that has only
   /// what it refers to. If `action` returns false, throws its diagnostics.
   void
   withFunction(const std::function<bool(mlir::func::FuncOp)> &action) const;
 
-private:
   /// As `withFunction`, for its module after `fuseForGpu`.
   void withFused(const GpuOptions &options,
                  const std::function<bool(mlir::ModuleOp)> &action) const;
+
+private:
   std::vector<std::string> listProblems(const GpuOptions &options) const;
 
   std::string text;

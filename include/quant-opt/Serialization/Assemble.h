@@ -12,6 +12,11 @@ namespace quant_opt {
 /// Optimizes a lowered `gpu.module` with LLVM, for the target that it names.
 llvm::FailureOr<std::string> translateToPtx(mlir::gpu::GPUModuleOp module);
 
+/// Makes what LLVM cannot translate an error of `translateToPtx`, and not the
+/// end of the process. Takes LLVM's one handler of fatal errors, so it is for
+/// programs and libraries that have an LLVM of their own.
+void recoverFromFatalErrors();
+
 /// The path of ptxas. If there is none, says at `loc` how to get one.
 llvm::FailureOr<std::string> findPtxas(mlir::Location loc);
 
