@@ -15,7 +15,12 @@ enable_testing()
 add_subdirectory(include/quant-opt)
 add_subdirectory(lib)
 add_subdirectory(tools)
-add_subdirectory(python)
+include(cmake/Install.cmake)
+
+option(QUANT_OPT_PYTHON "Build the Python extension, which needs nanobind" ON)
+if(QUANT_OPT_PYTHON)
+  add_subdirectory(python)
+endif()
 
 option(BUILD_TESTING "Build the tests, which need lit and GoogleTest" ON)
 if(BUILD_TESTING)

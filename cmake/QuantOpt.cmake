@@ -20,9 +20,18 @@ add_link_options(-fuse-ld=lld LINKER:--gc-sections)
 # name the shared libLLVM, hence the archives themselves.
 file(GLOB upstream_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a
      ${LLVM_LIBRARY_DIR}/libLLVM*.a)
-add_library(QuantOptUpstream INTERFACE)
-target_link_libraries(QuantOptUpstream INTERFACE ${upstream_archives}
+add_library(QuantOptStaticUpstream INTERFACE)
+target_link_libraries(QuantOptStaticUpstream INTERFACE ${upstream_archives}
                       ZLIB::ZLIB zstd Threads::Threads ${CMAKE_DL_LIBS})
+
+# What runs inside another compiler must use that one's MLIR. A target of ours
+# says so with the property QUANT_OPT_SHARED_MLIR; for the installed libraries,
+# QuantOptConfig.cmake chooses.
+set(shares_mlir $<BOOL:$<TARGET_PROPERTY:QUANT_OPT_SHARED_MLIR>>)
+add_library(QuantOptUpstream INTERFACE)
+target_link_libraries(QuantOptUpstream INTERFACE
+  $<BUILD_INTERFACE:$<IF:${shares_mlir},MLIR,QuantOptStaticUpstream>>
+  $<BUILD_INTERFACE:$<${shares_mlir}:LLVM>>)
 
 # The time goes into upstream's code, which is already optimized; -O1 halves
 # ours to build.
@@ -50,6 +59,21 @@ function(quant_opt_tool name)
   add_executable(${name} ${ARG_UNPARSED_ARGUMENTS})
   target_compile_options(${name} PRIVATE -O1)
   target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  install(TARGETS ${name} EXPORT QuantOptC)
+endfunction()
+
+# quant_opt_shared_library(name file-name sources... [LINK libraries...]): a library in lib/ that
+# exports only what Exports.map lists.
+function(quant_opt_shared_library name file)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/Exports.map)
+  add_library(${name} SHARED ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${file} LINK_DEPENDS ${exports}
+                        CXX_VISIBILITY_PRESET default INSTALL_RPATH_USE_LINK_PATH ON
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  install(TARGETS ${name} EXPORT QuantOptC DESTINATION lib INCLUDES DESTINATION include)
 endfunction()
 
 # quant_opt_tablegen(file.td output generator-flags [output generator-flags]...)

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F821 (lit defines `config`)
 
+import ctypes
 import os
 import shlex
 from pathlib import Path
@@ -22,6 +23,9 @@ config.substitutions += [
     ("%python", python),
     ("%project", shlex.quote(config.project_root)),
     ("%bin", shlex.quote(config.tool_dirs[0])),
+    ("%lib", shlex.quote(f"{config.build_root}/lib")),
+    ("%mock-driver", "env LD_LIBRARY_PATH=" + shlex.quote(f"{config.test_exec_root}/Runtime")),
+    ("%guide", shlex.join([config.python, str(inputs / "guide.py"), config.build_root])),
     ("%layer", f"{python} {shlex.quote(str(inputs / 'layer.py'))}"),
 ]
 
@@ -32,9 +36,24 @@ config.environment |= {
     # A capture then ends with its case, unless its name starts with $.
     "FILECHECK_OPTS": "--enable-var-scope",
 }
-for name in ("CUDA_HOME", "QUANT_OPT_PTXAS"):
+for name in ("CUDA_HOME", "CUDA_VISIBLE_DEVICES", "QUANT_OPT_PTXAS"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
 
 if config.built_in_ptxas:
     config.available_features.add("built-in-ptxas")
+
+
+def has_hopper():
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    driver.cuInit(0)
+    driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0)
+    return major.value == 9
+
+
+if has_hopper():
+    config.available_features.add("hopper")

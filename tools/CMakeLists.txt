@@ -1,3 +1,4 @@
 add_subdirectory(quant-run)
 add_subdirectory(quant-opt)
 add_subdirectory(quant-compile)
+add_subdirectory(quant-lsp-server)

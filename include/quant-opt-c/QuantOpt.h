@@ -12,7 +12,10 @@
 //
 // The caller owns all memory. Objects are immutable, so threads may share them.
 // A function that can fail returns null on success, and else an error that the
-// caller must destroy; those that cannot fail expect valid objects.
+// caller must destroy. The others give zero or nothing for a null object.
+//
+// libQuantOpt.so has all of this. libQuantOptRuntime.so, which holds no LLVM,
+// lacks the functions of programs and of tuning.
 
 #include "quant-opt-c/Types.h"
 
@@ -25,9 +28,12 @@ typedef struct QuantOptError QuantOptError;
 typedef struct QuantOptProgram QuantOptProgram;
 typedef struct QuantOptExecutable QuantOptExecutable;
 typedef struct QuantOptTrace QuantOptTrace;
+typedef struct QuantOptBuffer QuantOptBuffer;
 
-/// Receives a text, which is valid until it returns.
+/// These receive a text or bytes, which are valid until they return.
 typedef void (*QuantOptWrite)(const char *text, void *context);
+typedef void (*QuantOptWriteBytes)(const void *bytes, size_t size,
+                                   void *context);
 // NOLINTEND(modernize-use-using)
 
 /// A device is this, or the number of a GPU.
@@ -57,7 +63,16 @@ QuantOptError *quantOptCompile(const QuantOptProgram *program, int device,
                                const char *target,
                                QuantOptExecutable **executable);
 
-/// Loads a function of what `quant-compile --emit=module` wrote onto a GPU.
+/// Generates code for the chip `target`, with no need of a GPU, and passes the
+/// module to `write` in one piece. `multiprocessors` is the card's SM count, or
+/// 0 for that of the chip's usual card.
+QuantOptError *quantOptCompileModule(const QuantOptProgram *program,
+                                     const char *target,
+                                     unsigned multiprocessors,
+                                     QuantOptWriteBytes write, void *context);
+
+/// Loads a function of such a module, or of what `quant-compile --emit=module`
+/// wrote, onto a GPU.
 QuantOptError *quantOptLoad(const void *module, size_t size,
                             const char *function, int device,
                             QuantOptExecutable **executable);
@@ -80,6 +95,10 @@ QuantOptType quantOptGetOutputType(const QuantOptExecutable *executable,
 bool quantOptReadsArgument(const QuantOptExecutable *executable,
                            QuantOptStage stage, size_t index);
 
+/// The size of a tensor of `type`, with `rows` as the row count.
+QuantOptError *quantOptGetByteSize(QuantOptType type, int64_t rows,
+                                   size_t *bytes);
+
 /// Checks `arguments` and tells what a launch needs: the row count, which
 /// completes the shapes of the outputs, and the size of the workspace.
 QuantOptError *quantOptMeasure(const QuantOptExecutable *executable,
@@ -95,6 +114,17 @@ QuantOptError *quantOptLaunch(const QuantOptExecutable *executable,
 /// stream. If it is being captured, sets `complete` to false instead.
 QuantOptError *quantOptWaitForWeights(const QuantOptExecutable *executable,
                                       void *stream, bool *complete);
+
+/// A buffer is memory on `device`, aligned for any use here, for a host that
+/// has no allocator of its own. It starts with `contents`, unless that is null.
+QuantOptError *quantOptCreateBuffer(int device, size_t bytes,
+                                    const void *contents,
+                                    QuantOptBuffer **buffer);
+void quantOptDestroyBuffer(QuantOptBuffer *buffer);
+void *quantOptGetBufferData(const QuantOptBuffer *buffer);
+
+/// Copies all of a buffer to the host, after the work in the null stream.
+QuantOptError *quantOptReadBuffer(const QuantOptBuffer *buffer, void *contents);
 
 /// A trace is a timeline of the blocks of any number of launches on one GPU.
 QuantOptError *quantOptCreateTrace(QuantOptTrace **trace);

@@ -15,6 +15,7 @@
 #include "quant-opt/Conversion/Passes.h"
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
 #include "quant-opt/Dialect/QuantGPU/Transforms/Passes.h"
+#include "quant-opt/Pipelines/Passes.h"
 
 using namespace mlir;
 using namespace quant_opt;
@@ -178,6 +179,7 @@ void quant_opt::registerPasses() {
   ext::registerQuantExtPasses();
   kernel::registerQuantGPUPasses();
   quant_opt::registerConversionPasses();
+  quant_opt::registerOffloadPass();
   PassPipelineRegistration<>("quant-to-linalg",
                              "Lower quant_ext to upstream ops on tensors",
                              buildToLinalgPipeline);

@@ -74,3 +74,174 @@ TEST(CApi, ReturnsErrors) {
               QuantOptErrorArgument,
               "expected a pointer for `executable`, got null");
 }
+
+TEST(CApi, TakesNullObjects) {
+  size_t count = 1;
+  EXPECT_EQ(quantOptGetWeightArguments(nullptr, &count), nullptr);
+  EXPECT_EQ(count, 0U);
+  EXPECT_EQ(quantOptCountArguments(nullptr), 0U);
+  EXPECT_EQ(quantOptCountOutputs(nullptr, QuantOptRun), 0U);
+  EXPECT_EQ(quantOptGetArgumentType(nullptr, 0).rank, 0U);
+  EXPECT_EQ(quantOptGetOutputType(nullptr, QuantOptRun, 0).rank, 0U);
+  EXPECT_FALSE(quantOptReadsArgument(nullptr, QuantOptRun, 0));
+  EXPECT_EQ(quantOptGetBufferData(nullptr), nullptr);
+  EXPECT_STREQ(quantOptGetErrorMessage(nullptr), "");
+  expectError(quantOptReadBuffer(nullptr, &count), QuantOptErrorArgument,
+              "expected a pointer for `buffer`");
+  expectError(quantOptGetByteSize({QuantOptF16, 2, nullptr}, 1, &count),
+              QuantOptErrorArgument, "expected a pointer for `shape`");
+}
+
+TEST(CApi, BuffersKeepTheirContents) {
+  for (int device : {QUANT_OPT_CPU, 0}) {
+    std::array<int, 3> in = {1, 2, 3}, out = {};
+    QuantOptBuffer *buffer = nullptr;
+    ASSERT_EQ(quantOptCreateBuffer(device, sizeof(in), in.data(), &buffer),
+              nullptr);
+    EXPECT_EQ(quantOptReadBuffer(buffer, out.data()), nullptr);
+    EXPECT_EQ(out, in);
+    quantOptDestroyBuffer(buffer);
+  }
+  EXPECT_EQ(mock::getState().liveObjects, 0);
+  QuantOptBuffer *buffer = nullptr;
+  expectError(
+      quantOptCreateBuffer(QUANT_OPT_CPU, size_t{1} << 60, nullptr, &buffer),
+      QuantOptErrorSystem, "out of memory");
+}
+
+namespace {
+/// A function @f from and to `!t`, four integers, that is parsed as f.mlir.
+class Snippet {
+public:
+  explicit Snippet(const std::string &body) {
+    std::string ir = "!t = tensor<4xi32>\nfunc.func @f(%x: !t) -> !t {\n" +
+                     body + "\nreturn %y : !t }";
+    EXPECT_EQ(quantOptParse(ir.data(), ir.size(), "f.mlir", nullptr, &program),
+              nullptr);
+  }
+  Snippet(const Snippet &) = delete;
+  ~Snippet() {
+    quantOptDestroyExecutable(executable);
+    quantOptDestroyProgram(program);
+  }
+
+  /// `body`, on line 4, makes each element `%b` of an element `%a`.
+  static std::string map(const std::string &body) {
+    return "%y = linalg.map ins(%x : !t) outs(%x : !t) (%a: i32, %o: i32) {\n" +
+           body + "\nlinalg.yield %b : i32 }";
+  }
+
+  QuantOptError *compileForCpu() {
+    return quantOptCompile(program, QUANT_OPT_CPU, nullptr, &executable);
+  }
+
+  QuantOptError *compileModule(const char *target, QuantOptWriteBytes write) {
+    return quantOptCompileModule(program, target, 0, write, nullptr);
+  }
+
+  /// Fills the argument with `value`.
+  QuantOptError *run(int32_t value) {
+    alignas(16) std::array<int32_t, 4> x = {value, value, value, value};
+    QuantOptTensor argument{x.data(), quantOptGetArgumentType(executable, 0)},
+        result{y.data(), argument.type};
+    QuantOptCall call{};
+    call.arguments = {&argument, 1};
+    call.results = {&result, 1};
+    return quantOptLaunch(executable, QuantOptRun, &call);
+  }
+
+  alignas(16) std::array<int32_t, 4> y = {};
+
+private:
+  QuantOptProgram *program = nullptr;
+  QuantOptExecutable *executable = nullptr;
+};
+} // namespace
+
+TEST(CApi, SurvivesBadDataOnTheCpu) {
+  struct Case {
+    const char *body;
+    int32_t bad;
+    const char *message;
+    int32_t resultOfTwo;
+  };
+  const char *divide =
+      "%c = arith.constant -2147483648 : i32 %b = arith.divsi %c, %a : i32";
+  for (Case test :
+       {Case{divide, 0, "f.mlir:4:44: integer division by zero", -(1 << 30)},
+        {divide, -1, "f.mlir:4:44: integer division overflows", -(1 << 30)},
+        {"%i = arith.index_cast %a : i32 to index %b = tensor.extract %x[%i] : "
+         "!t",
+         1 << 30, "f.mlir:4:46: index out of bounds", 2},
+        {"%c = arith.constant 7 : i32 %ok = arith.cmpi ne, %a, %c : i32 "
+         "cf.assert %ok, \"seven\" %b = arith.muli %a, %c : i32",
+         7, "seven", 14}}) {
+    Snippet snippet(Snippet::map(test.body));
+    ASSERT_EQ(snippet.compileForCpu(), nullptr);
+    expectError(snippet.run(test.bad), QuantOptErrorArgument, test.message);
+    EXPECT_EQ(snippet.run(2), nullptr);
+    EXPECT_EQ(snippet.y[3], test.resultOfTwo);
+  }
+}
+
+TEST(CApi, SurvivesATemporaryThatDoesNotFit) {
+  Snippet snippet(R"(
+    %e = tensor.empty() : tensor<4x100000000000000000xi32>
+    %b = linalg.broadcast ins(%x : !t) outs(%e : tensor<4x100000000000000000xi32>) dimensions = [1]
+    %y = linalg.reduce {arith.muli} ins(%b : tensor<4x100000000000000000xi32>) outs(%x : !t) dimensions = [1])");
+  ASSERT_EQ(snippet.compileForCpu(), nullptr);
+  expectError(snippet.run(1), QuantOptErrorSystem, "out of memory");
+}
+
+TEST(CApi, SurvivesWhatLLVMCannotCompile) {
+  Snippet wide(Snippet::map("%w = arith.sitofp %a : i32 to f128 %s = math.sqrt "
+                            "%w : f128 %b = arith.fptosi %s : f128 to i32"));
+  for (int attempt = 0; attempt < 2; ++attempt)
+    expectError(
+        wide.compileModule("sm_90a", [](const void *, size_t, void *) {}),
+        QuantOptErrorCompile,
+        "f.mlir:3:6: error: cannot generate code for the GPU");
+  expectError(
+      Snippet(
+          Snippet::map(R"(%b = llvm.inline_asm "bogus $0", "=r" : () -> i32)"))
+          .compileForCpu(),
+      QuantOptErrorCompile,
+      "f.mlir:4:6: error: 'llvm.inline_asm' op is not supported");
+}
+
+TEST(CApi, SurvivesEndlessNesting) {
+  expectError(
+      Snippet("%r = call @f(%x) : (!t) -> !t %y = arith.addi %r, %x : !t")
+          .compileForCpu(),
+      QuantOptErrorCompile,
+      "f.mlir:2:1: error: expected a function that does not call itself");
+
+  std::string brackets(100000, '[');
+  std::string ir = "\n#deep = " + brackets;
+  QuantOptProgram *program = nullptr;
+  expectError(quantOptParse(ir.data(), ir.size(), "f.mlir", nullptr, &program),
+              QuantOptErrorCompile,
+              "f.mlir:2: error: expected brackets nested at most 256 deep");
+  // Strings and comments may hold any number.
+  Snippet quoted("%y = arith.addi %x, %x {a = \"\\\"" + brackets +
+                 "\"} : !t //" + brackets);
+}
+
+TEST(CApi, CompilesAModuleWithoutAGpu) {
+  Snippet snippet("%y = arith.addi %x, %x : !t");
+  EXPECT_EQ(
+      snippet.compileModule(
+          "sm_80",
+          [](const void *bytes, size_t size, void *) {
+            EXPECT_EQ(
+                deserialize({static_cast<const uint8_t *>(bytes), size}).target,
+                "sm_80");
+          }),
+      nullptr);
+  expectError(
+      snippet.compileModule("sm_1", [](const void *, size_t, void *) {}),
+      QuantOptErrorCompile, "f.mlir:0:0: error: ");
+  expectError(snippet.compileModule(
+                  "sm_80", [](const void *, size_t, void *) { throw 1; }),
+              QuantOptErrorSystem, "a callback threw an exception");
+}

@@ -1,30 +1,19 @@
-//===- QuantOpt.cpp - The C API -------------------------------------------===//
+//===- Runtime.cpp - The half of the C API that needs no MLIR -------------===//
 
-#include "quant-opt-c/QuantOpt.h"
-#include "quant-opt/Program/Program.h"
-#include "quant-opt/Program/Records.h"
+#include "Objects.h"
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
 #include "quant-opt/Runtime/Shapes.h"
 #include "quant-opt/Runtime/Trace.h"
-#include "quant-opt/Tuning/Tuner.h"
 
 #include <algorithm>
 
-using namespace quant_opt;
+using namespace quant_opt::capi;
 using namespace quant_opt::runtime;
 
 struct QuantOptError {
   QuantOptErrorKind kind;
   std::string message;
-};
-
-struct QuantOptProgram : Program {
-  using Program::Program;
-};
-
-struct QuantOptExecutable {
-  std::unique_ptr<Executable> code;
 };
 
 struct QuantOptTrace : Trace {};
@@ -45,77 +34,50 @@ QuantOptError *makeError(QuantOptErrorKind kind, const char *message) noexcept {
   }
 }
 
-template <typename Action>
-QuantOptError *guard(Action action) noexcept {
+QuantOptType getType(std::span<const TensorType> types, size_t index) {
+  return index < types.size() ? getView(types[index]) : QuantOptType{};
+}
+
+std::span<const TensorType> getArguments(const QuantOptExecutable *executable) {
+  if (!executable)
+    return {};
+  return executable->code->getFunction().arguments;
+}
+
+std::span<const TensorType> getOutputs(const QuantOptExecutable *executable,
+                                       QuantOptStage stage) {
+  if (!executable)
+    return {};
+  return executable->code->getOutputs(stage);
+}
+
+} // namespace
+
+QuantOptError *quant_opt::capi::translateException() noexcept {
   try {
-    action();
-    return nullptr;
+    throw;
   } catch (const Error &error) {
     return makeError(error.getKind(), error.what());
   } catch (const std::bad_alloc &) {
     return getOutOfMemory();
   } catch (const std::exception &error) {
     return makeError(QuantOptErrorSystem, error.what());
+  } catch (...) {
+    return makeError(QuantOptErrorSystem, "a callback threw an exception");
   }
 }
 
-template <typename T>
-T *nonNull(T *pointer, const char *name) {
-  if (!pointer)
-    throw Error(QuantOptErrorArgument, "expected a pointer for `", name,
-                "`, got null");
-  return pointer;
-}
-
-QuantOptType getType(std::span<const TensorType> types, size_t index) {
-  return index < types.size() ? getView(types[index]) : QuantOptType{};
-}
-
-} // namespace
-
 QuantOptErrorKind quantOptGetErrorKind(const QuantOptError *error) {
-  return error->kind;
+  return error ? error->kind : QuantOptErrorKind{};
 }
 
 const char *quantOptGetErrorMessage(const QuantOptError *error) {
-  return error->message.c_str();
+  return error ? error->message.c_str() : "";
 }
 
 void quantOptDestroyError(QuantOptError *error) {
   if (error != getOutOfMemory())
     delete error;
-}
-
-QuantOptError *quantOptParse(const char *ir, size_t size,
-                             const char *sourceName, const char *function,
-                             QuantOptProgram **program) {
-  return guard([&] {
-    *nonNull(program, "program") = nullptr;
-    *program = new QuantOptProgram({nonNull(ir, "ir"), size},
-                                   sourceName ? sourceName : "<ir>",
-                                   function ? function : "");
-  });
-}
-
-void quantOptDestroyProgram(QuantOptProgram *program) { delete program; }
-
-const uint32_t *quantOptGetWeightArguments(const QuantOptProgram *program,
-                                           size_t *count) {
-  *count = program->getWeightArguments().size();
-  return program->getWeightArguments().data();
-}
-
-QuantOptError *quantOptCompile(const QuantOptProgram *program, int device,
-                               const char *target,
-                               QuantOptExecutable **executable) {
-  return guard([&] {
-    *nonNull(executable, "executable") = nullptr;
-    nonNull(program, "program");
-    *executable = new QuantOptExecutable{
-        device == QUANT_OPT_CPU
-            ? program->compileForCpu()
-            : program->compileForGpu(Device(device), target ? target : "")};
-  });
 }
 
 QuantOptError *quantOptLoad(const void *module, size_t size,
@@ -135,28 +97,44 @@ void quantOptDestroyExecutable(QuantOptExecutable *executable) {
 }
 
 size_t quantOptCountArguments(const QuantOptExecutable *executable) {
-  return executable->code->getFunction().arguments.size();
+  return getArguments(executable).size();
 }
 
 QuantOptType quantOptGetArgumentType(const QuantOptExecutable *executable,
                                      size_t index) {
-  return getType(executable->code->getFunction().arguments, index);
+  return getType(getArguments(executable), index);
 }
 
 size_t quantOptCountOutputs(const QuantOptExecutable *executable,
                             QuantOptStage stage) {
-  return executable->code->getOutputs(stage).size();
+  return getOutputs(executable, stage).size();
 }
 
 QuantOptType quantOptGetOutputType(const QuantOptExecutable *executable,
                                    QuantOptStage stage, size_t index) {
-  return getType(executable->code->getOutputs(stage), index);
+  return getType(getOutputs(executable, stage), index);
 }
 
 bool quantOptReadsArgument(const QuantOptExecutable *executable,
                            QuantOptStage stage, size_t index) {
-  return std::ranges::count(executable->code->getReadArguments(stage), index) !=
-         0;
+  return executable &&
+         std::ranges::count(executable->code->getReadArguments(stage), index) !=
+             0;
+}
+
+QuantOptError *quantOptGetByteSize(QuantOptType type, int64_t rows,
+                                   size_t *bytes) {
+  return guard([&] {
+    if (type.element < QuantOptF16 || type.element > QuantOptF8E8M0FNU ||
+        rows < 0 || rows > kMaxRows)
+      throw Error(QuantOptErrorArgument, "expected an element type and 0 to ",
+                  kMaxRows, " rows, got type ", +type.element, " and ", rows,
+                  " rows");
+    const int64_t *shape = type.rank ? nonNull(type.shape, "shape") : nullptr;
+    *nonNull(bytes, "bytes") = getByteSize(
+        {static_cast<ElementType>(type.element), {shape, shape + type.rank}},
+        rows);
+  });
 }
 
 QuantOptError *quantOptMeasure(const QuantOptExecutable *executable,
@@ -195,18 +173,6 @@ QuantOptError *quantOptCreateTrace(QuantOptTrace **trace) {
 
 void quantOptDestroyTrace(QuantOptTrace *trace) { delete trace; }
 
-QuantOptError *quantOptCompileTraced(const QuantOptProgram *program, int device,
-                                     const char *target,
-                                     QuantOptExecutable **executable) {
-  return guard([&] {
-    *nonNull(executable, "executable") = nullptr;
-    *executable = new QuantOptExecutable{
-        nonNull(program, "program")
-            ->compileForGpu(Device(device), target ? target : "",
-                            /*trace=*/true)};
-  });
-}
-
 QuantOptError *quantOptRunTraced(const QuantOptExecutable *executable,
                                  const QuantOptCall *call,
                                  QuantOptTrace *trace) {
@@ -225,19 +191,3 @@ QuantOptError *quantOptDescribeTrace(const QuantOptTrace *trace, bool json,
         (json ? trace->getJson() : trace->getSummary()).c_str(), context);
   });
 }
-
-QuantOptTuning quantOptGetDefaultTuning() { return kDefaultTuning; }
-
-QuantOptError *quantOptTune(const QuantOptProgram *program, int device,
-                            const QuantOptTuning *tuning, QuantOptWrite write) {
-  return guard([&] {
-    if (device == QUANT_OPT_CPU)
-      throw Error(QuantOptErrorArgument, "expected a GPU to tune on");
-    std::string json = tune(*nonNull(program, "program"), Device(device),
-                            *nonNull(tuning, "tuning"));
-    if (write)
-      write(json.c_str(), tuning->context);
-  });
-}
-
-QuantOptError *quantOptClearTuning() { return guard(Records::clear); }

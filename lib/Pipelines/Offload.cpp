@@ -1,0 +1,232 @@
+//===- Offload.cpp - GPU functions in a host's program --------------------===//
+
+#include "quant-opt/Pipelines/Passes.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+#include "quant-opt/Pipelines/CompileGpu.h"
+#include "quant-opt/Runtime/ModuleFormat.h"
+#include "quant-opt/Serialization/KernelCache.h"
+#include "quant-opt/Serialization/Types.h"
+
+namespace quant_opt {
+#define GEN_PASS_DEF_OFFLOADPASS
+#include "quant-opt/Pipelines/Passes.h.inc"
+} // namespace quant_opt
+
+using namespace mlir;
+using namespace quant_opt;
+
+/// Defined in CAPI/Offloaded.cpp.
+static constexpr StringLiteral kRuntimeEntry = "quantOptCallOffloaded";
+
+static bool holdsOurOps(func::FuncOp function) {
+  return function
+      .walk([](Operation *op) {
+        return isa_and_present<ext::QuantExtDialect>(op->getDialect())
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+static LogicalResult checkSignature(func::FuncOp function) {
+  if (function.getNumResults() == 0 ||
+      function->hasAttr(ext::QuantExtDialect::kInitializerAttr))
+    return function.emitError("expected a function with results, and without "
+                              "an initializer, to offload");
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes())) {
+    if (!isa<TensorType>(type))
+      return function.emitError("expected tensors as the arguments and results "
+                                "of a function to offload, got ")
+             << type;
+    if (failed(translateType(type, function.getLoc())))
+      return failure();
+  }
+  return success();
+}
+
+/// Compiles a copy of `function`, and of what it calls.
+static FailureOr<runtime::Module> compile(func::FuncOp function,
+                                          const GpuOptions &options,
+                                          KernelCache &kernels) {
+  OwningOpRef<ModuleOp> copy = function->getParentOfType<ModuleOp>().clone();
+  for (auto symbol : copy->getOps<SymbolOpInterface>())
+    symbol.setPrivate();
+  copy->lookupSymbol<func::FuncOp>(function.getName()).setPublic();
+  if (failed(checkSignature(function)) || failed(fuseForGpu(*copy, options)))
+    return failure();
+  return compileFused(*copy, options, kernels);
+}
+
+static MemRefType getBufferType(Type type) {
+  auto tensor = cast<RankedTensorType>(type);
+  return MemRefType::get(tensor.getShape(), tensor.getElementType());
+}
+
+static memref::GlobalOp embed(ImplicitLocOpBuilder &b, const Twine &name,
+                              const runtime::Module &module) {
+  std::vector<uint8_t> bytes = runtime::serialize(module);
+  auto type = RankedTensorType::get(bytes.size(), b.getI8Type());
+  return memref::GlobalOp::create(
+      b, name.str(), b.getStringAttr("private"), getBufferType(type),
+      DenseElementsAttr::get(type, ArrayRef(bytes)), /*constant=*/true,
+      /*alignment=*/nullptr);
+}
+
+/// Makes a function that hands its buffers to the runtime, as a list of each
+/// one's address and sizes. Addresses do not keep a buffer alive, as the
+/// operands of a call do, so it must not be inlined.
+static func::FuncOp createLauncher(ImplicitLocOpBuilder b, const Twine &name,
+                                   TypeRange buffers, memref::GlobalOp module) {
+  auto launcher =
+      func::FuncOp::create(b, name.str(), b.getFunctionType(buffers, {}));
+  launcher.setPrivate();
+  launcher.setNoInline(true);
+  b.setInsertionPointToStart(launcher.addEntryBlock());
+  auto getAddress = [&](Value buffer) -> Value {
+    return memref::ExtractAlignedPointerAsIndexOp::create(b, buffer);
+  };
+
+  SmallVector<Value> fields;
+  for (Value buffer : launcher.getArguments()) {
+    fields.push_back(getAddress(buffer));
+    llvm::append_range(
+        fields,
+        getValueOrCreateConstantIndexOp(
+            b, b.getLoc(), memref::getMixedSizes(b, b.getLoc(), buffer)));
+  }
+  Value list = memref::AllocaOp::create(
+      b, MemRefType::get(fields.size(), b.getIndexType()));
+  for (auto [i, field] : llvm::enumerate(fields))
+    memref::StoreOp::create(b, field, list,
+                            ValueRange{arith::ConstantIndexOp::create(b, i)});
+  Value bytes =
+      memref::GetGlobalOp::create(b, module.getType(), module.getName());
+  func::CallOp::create(b, kRuntimeEntry, TypeRange(),
+                       ValueRange{getAddress(bytes),
+                                  arith::ConstantIndexOp::create(
+                                      b, module.getType().getNumElements()),
+                                  getAddress(list)});
+  func::ReturnOp::create(b);
+  return launcher;
+}
+
+static Value countRows(ImplicitLocOpBuilder &b, ValueRange buffers) {
+  for (Value buffer : buffers)
+    for (auto [dim, size] :
+         llvm::enumerate(cast<MemRefType>(buffer.getType()).getShape()))
+      if (ShapedType::isDynamic(size))
+        return memref::DimOp::create(b, buffer, dim);
+  return arith::ConstantIndexOp::create(b, 1);
+}
+
+static void replaceBody(func::FuncOp function, const runtime::Module &compiled,
+                        SymbolTable &symbols) {
+  ImplicitLocOpBuilder top(function.getLoc(), function), b = top;
+  function.eraseBody();
+  b.setInsertionPointToStart(function.addEntryBlock());
+  SmallVector<Value> buffers, results;
+  for (Value tensor : function.getArguments())
+    buffers.push_back(bufferization::ToBufferOp::create(
+        b, getBufferType(tensor.getType()), tensor, /*read_only=*/true));
+  Value rows = countRows(b, buffers);
+  for (auto [type, planned] : llvm::zip_equal(
+           function.getResultTypes(), compiled.functions.front().run.results)) {
+    MemRefType bufferType = getBufferType(type);
+    SmallVector<Value> sizes;
+    for (auto [dim, size] : llvm::enumerate(planned.shape))
+      if (bufferType.isDynamicDim(dim))
+        sizes.push_back(size >= 0 ? arith::ConstantIndexOp::create(b, size)
+                                  : b.createOrFold<arith::CeilDivUIOp>(
+                                        rows, arith::ConstantIndexOp::create(
+                                                  b, size / runtime::kRows)));
+    buffers.push_back(memref::AllocOp::create(b, bufferType, sizes));
+  }
+
+  memref::GlobalOp module =
+      embed(top, function.getName() + "_module", compiled);
+  symbols.insert(module);
+  func::FuncOp launcher = createLauncher(top, function.getName() + "_launch",
+                                         ValueRange(buffers), module);
+  symbols.insert(launcher);
+  func::CallOp::create(b, launcher, buffers);
+  for (auto [type, buffer] :
+       llvm::zip(function.getResultTypes(),
+                 llvm::drop_begin(buffers, function.getNumArguments())))
+    results.push_back(bufferization::ToTensorOp::create(
+        b, type, buffer, /*restrict=*/true, /*writable=*/true));
+  func::ReturnOp::create(b, results);
+}
+
+static void declareRuntimeEntry(ModuleOp module, SymbolTable &symbols) {
+  if (symbols.lookup(kRuntimeEntry))
+    return;
+  Builder b(module);
+  Type index = b.getIndexType();
+  auto entry =
+      func::FuncOp::create(module.getLoc(), kRuntimeEntry,
+                           b.getFunctionType({index, index, index}, {}));
+  entry.setPrivate();
+  symbols.insert(entry);
+}
+
+namespace {
+struct Offload : quant_opt::impl::OffloadPassBase<Offload> {
+  using Base::Base;
+
+  GpuOptions getGpuOptions() const {
+    return {.chip = chip, .multiprocessors = multiprocessors};
+  }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registerDialects(registry);
+  }
+
+  FailureOr<SetVector<func::FuncOp>> select(SymbolTable &symbols) {
+    ModuleOp module = getOperation();
+    SetVector<func::FuncOp> chosen;
+    for (const std::string &name : functions) {
+      auto function = symbols.lookup<func::FuncOp>(name);
+      if (!function || function.isExternal())
+        return emitError(module.getLoc(), "expected a function @")
+               << name << " with a body to offload";
+      chosen.insert(function);
+    }
+    if (functions.empty())
+      chosen.insert_range(
+          llvm::make_filter_range(module.getOps<func::FuncOp>(), holdsOurOps));
+    return chosen;
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    SymbolTable symbols(module);
+    FailureOr<SetVector<func::FuncOp>> chosen = select(symbols);
+    if (failed(chosen))
+      return signalPassFailure();
+    if (chosen->empty()) {
+      emitWarning(module.getLoc(),
+                  "no function holds a quant_ext op, so none is offloaded");
+      return;
+    }
+
+    // One may call another, so all are compiled before any changes.
+    KernelCache kernels(/*usesDisk=*/false);
+    std::vector<runtime::Module> modules;
+    for (func::FuncOp function : *chosen) {
+      FailureOr<runtime::Module> compiled =
+          compile(function, getGpuOptions(), kernels);
+      if (failed(compiled))
+        return signalPassFailure();
+      modules.push_back(std::move(*compiled));
+    }
+    declareRuntimeEntry(module, symbols);
+    for (auto [function, compiled] : llvm::zip(*chosen, modules))
+      replaceBody(function, compiled, symbols);
+  }
+};
+} // namespace

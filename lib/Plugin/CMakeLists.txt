@@ -1,0 +1,3 @@
+quant_opt_shared_library(QuantOptPlugin QuantOptPlugin Plugin.cpp LINK QuantOptPipelines)
+set_target_properties(QuantOptPlugin PROPERTIES EXPORT_NAME Plugin QUANT_OPT_SHARED_MLIR ON)
+target_compile_definitions(QuantOptPlugin PRIVATE QUANT_OPT_VERSION="${PROJECT_VERSION}")

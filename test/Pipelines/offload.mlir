@@ -1,0 +1,53 @@
+// RUN: quant-opt %s --quant-offload --split-input-file --verify-diagnostics \
+// RUN:   --mlir-elide-elementsattrs-if-larger=1 | FileCheck %s
+// RUN: echo 'func.func private @g()' | not quant-opt --quant-offload=functions=g 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=NAME
+
+// NAME: error: expected a function @g with a body to offload
+
+// CHECK: memref.global "private" constant @rotate_module
+// CHECK-LABEL: func.func private @rotate_launch
+// CHECK-SAME: no_inline
+// CHECK: call @quantOptCallOffloaded
+// CHECK-LABEL: func.func @rotate
+// CHECK: %[[X:.*]] = bufferization.to_buffer %{{.*}} read_only
+// CHECK: %[[ROWS:.*]] = memref.dim %[[X]]
+// CHECK: %[[Y:.*]] = memref.alloc(%[[ROWS]])
+// CHECK: call @rotate_launch(%[[X]], %[[Y]])
+// CHECK: bufferization.to_tensor %[[Y]]
+func.func @rotate(%x: tensor<?x64xf16>) -> tensor<?x64xf16> {
+  %y = quant_ext.rotate_hadamard %x block 64 : tensor<?x64xf16>
+  return %y : tensor<?x64xf16>
+}
+
+// CHECK-LABEL: func.func @host
+// CHECK-NEXT: call @rotate(
+// CHECK-NEXT: arith.addf
+func.func @host(%x: tensor<?x64xf16>) -> tensor<?x64xf16> {
+  %r = call @rotate(%x) : (tensor<?x64xf16>) -> tensor<?x64xf16>
+  %y = arith.addf %r, %x : tensor<?x64xf16>
+  return %y : tensor<?x64xf16>
+}
+
+// -----
+
+// expected-error @+1 {{expected tensors as the arguments and results of a function to offload, got 'f32'}}
+func.func @scalar(%x: tensor<4x64xf16>, %s: f32) -> tensor<4x64xf16> {
+  %y = quant_ext.rotate_hadamard %x block 64 : tensor<4x64xf16>
+  return %y : tensor<4x64xf16>
+}
+
+// -----
+
+// expected-error @+1 {{expected a function with results}}
+func.func @no_results(%x: tensor<4x64xf16>) {
+  %y = quant_ext.rotate_hadamard %x block 64 : tensor<4x64xf16>
+  return
+}
+
+// -----
+
+// expected-warning @+1 {{no function holds a quant_ext op, so none is offloaded}}
+module {
+  func.func private @other()
+}
