@@ -1,7 +1,8 @@
-# `demo`, `test`, `lint` and `wheel` each install what is missing on Debian 12, and build.
+# `demo`, `test`, `lint`, `install` and `wheel` each install what is missing on Debian 12, and build.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
 # The release that the tests run on; the package itself accepts later ones.
 TORCH ?= torch==2.11.0
 
@@ -10,6 +11,7 @@ BUILD_PACKAGES := ccache clang-22 cmake libgmock-dev libgtest-dev libmlir-22-dev
 	python3-venv zlib1g-dev
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 CXX_FILES = $(shell find cmake include lib python test tools -name '*.cpp' -o -name '*.h')
+EXAMPLE_FILES = $(wildcard examples/*/*.c examples/*/*.cpp)
 
 # An installed CUDA toolkit's ptxas if it knows Hopper, or else the one from PyPI.
 PTXAS ?= $(shell PATH="$$PATH:$${CUDA_HOME:-/usr/local/cuda}/bin"; \
@@ -19,7 +21,7 @@ PYPI_PTXAS = $$(echo "$(CURDIR)"/.venv/lib/python3*/site-packages/nvidia/cu13/bi
 # Without this, ccache passes over every file that uses the precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 
-.PHONY: demo test lint wheel build build-packages lint-packages
+.PHONY: demo test lint reference install wheel build build-packages lint-packages
 .NOTPARALLEL:
 
 demo: build
@@ -33,12 +35,19 @@ test: build .venv/installed-test
 
 # clang-tidy reads the generated headers and the precompiled one, hence the build.
 lint: build lint-packages .venv/installed-lint
+	scripts/generate-reference --check
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
-	@echo clang-format-22; clang-format-22 --dry-run --Werror $(CXX_FILES)
+	@echo clang-format-22; clang-format-22 --dry-run --Werror $(CXX_FILES) $(EXAMPLE_FILES)
 	@echo clang-tidy-22; printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | \
 		xargs -n 1 -P $(JOBS) clang-tidy-22 -p build --quiet
+
+reference: build-packages
+	scripts/generate-reference
+
+install: build
+	cmake --install build --prefix "$(PREFIX)" --strip
 
 # setuptools would also pack what earlier builds left in its folder.
 wheel: .venv/bin/pip
