@@ -20,7 +20,7 @@ class CMakeBuild(build_ext):
             "BUILD_TESTING": "OFF",
             "CMAKE_C_COMPILER": os.environ.get("CC", "clang-22"),
             "CMAKE_CXX_COMPILER": os.environ.get("CXX", "clang++-22"),
-            "CMAKE_MODULE_LINKER_FLAGS": "-s",
+            "CMAKE_MODULE_LINKER_FLAGS": "-s -Wl,-O2",
             "Python_EXECUTABLE": sys.executable,
             "QUANT_OPT_PACKAGE_DIR": Path(self.get_ext_fullpath(extension.name)).parent.absolute(),
         }
