@@ -49,6 +49,14 @@ static LogicalResult checkSignature(func::FuncOp function) {
   return success();
 }
 
+/// Compiling may reshape what a function takes and returns.
+static bool haveRanks(TypeRange types, ArrayRef<runtime::TensorType> planned) {
+  return llvm::equal(
+      types, planned, [](Type type, const runtime::TensorType &other) {
+        return cast<ShapedType>(type).getShape().size() == other.shape.size();
+      });
+}
+
 /// Compiles a copy of `function`, and of what it calls.
 static FailureOr<runtime::Module> compile(func::FuncOp function,
                                           const GpuOptions &options,
@@ -59,7 +67,16 @@ static FailureOr<runtime::Module> compile(func::FuncOp function,
   copy->lookupSymbol<func::FuncOp>(function.getName()).setPublic();
   if (failed(checkSignature(function)) || failed(fuseForGpu(*copy, options)))
     return failure();
-  return compileFused(*copy, options, kernels);
+  FailureOr<runtime::Module> compiled = compileFused(*copy, options, kernels);
+  if (failed(compiled))
+    return failure();
+  const runtime::Function &planned = compiled->functions.front();
+  if (!haveRanks(function.getArgumentTypes(), planned.arguments) ||
+      !haveRanks(function.getResultTypes(), planned.run.results))
+    return function.emitError(
+        "expected a function to offload to take its rows in one dimension; "
+        "collapse the batch in the caller");
+  return compiled;
 }
 
 static MemRefType getBufferType(Type type) {

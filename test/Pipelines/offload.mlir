@@ -31,6 +31,18 @@ func.func @host(%x: tensor<?x64xf16>) -> tensor<?x64xf16> {
 
 // -----
 
+// CHECK-LABEL: func.func @swizzle(
+// CHECK: %[[ROWS:.*]] = memref.dim
+// CHECK: %[[TILE:.*]] = arith.constant 128
+// CHECK: %[[TILES:.*]] = arith.ceildivui %[[ROWS]], %[[TILE]]
+// CHECK: memref.alloc(%[[TILES]]) : memref<?x1x512xi8>
+func.func @swizzle(%scales: tensor<?x4xi8>) -> tensor<?x1x512xi8> {
+  %tiles = quant_ext.swizzle_scales tiles %scales : tensor<?x4xi8> -> tensor<?x1x512xi8>
+  return %tiles : tensor<?x1x512xi8>
+}
+
+// -----
+
 // expected-error @+1 {{expected tensors as the arguments and results of a function to offload, got 'f32'}}
 func.func @scalar(%x: tensor<4x64xf16>, %s: f32) -> tensor<4x64xf16> {
   %y = quant_ext.rotate_hadamard %x block 64 : tensor<4x64xf16>
