@@ -138,36 +138,41 @@ static double getRingTime(const Work &work, ScheduleAttr schedule,
 /// A kernel of warpgroups that has its SMs to itself.
 static double estimateTiles(const Problem &problem, ScheduleAttr schedule,
                             const Work &work) {
-  double multiplying = 1.98 * work.rows * toReal(problem.getInputBytes());
-  double issuing = 2.24 * work.decoding + 23 / work.records;
-  double exposed =
-      0.275 * issuing + (problem.isNarrow() ? 0.128 * multiplying : 0);
+  double multiplying = 1.96 * work.rows * toReal(problem.getInputBytes());
+  double issuing = 2.2 * work.decoding + 34 / work.records;
   double cycles =
       work.records * (work.warps * overlap(3, {multiplying, issuing}) +
-                      exposed / work.warps) +
-      (schedule.getMulticast() ? 83 : 0);
-  double step = overlap(
-      4, {cycles / kCyclesPerMicrosecond, getRingTime(work, schedule, 0.81)});
+                      0.39 * issuing / work.warps) +
+      (schedule.getMulticast() ? 88 : 0);
+  // Lines of the input that do not exist are slow to fill.
+  double missing =
+      toReal(std::max<int64_t>(schedule.getRows() - problem.rows, 0) *
+             schedule.getWarpsK() * problem.getInputBytes());
+  double copying =
+      (work.inputBytes + work.weightBytes) / 370e3 + 2.4e-3 * missing;
+  double step = overlap(4, {cycles / kCyclesPerMicrosecond, copying,
+                            getRingTime(work, schedule, 0.78)});
 
   // At its power limit, the card runs faster for the SMs that are idle.
   double rounds = schedule.getBalanced() ? work.tiles : work.rounds;
   if (problem.rows > 128)
-    rounds -= 0.3 * (rounds - work.tiles);
+    rounds -= 0.1 * (rounds - work.tiles);
   double fetched = work.tiles * work.steps *
                    (work.inputBytes / schedule.getSharers() + work.weightBytes);
-  double loop = overlap(4, {rounds * work.steps * step, work.bytes / 3.44e6}) +
-                1.5e-6 * fetched;
+  double loop = overlap(4, {rounds * work.steps * step, work.bytes / 3.48e6}) +
+                1.6e-6 * fetched;
 
-  double finish = 8.7e-5 * work.results / schedule.getSplit() +
-                  1.73e-5 * work.mailboxBytes +
-                  0.016 * (schedule.getParts() - 1) * work.ownFragments +
-                  (schedule.getSplit() > 1 ? 0.2 : 0) +
-                  (work.overwritesRings ? 0.4 : 0);
-  double start = 1.6 + 1.6e-6 * (work.inputBytes + work.weightBytes);
+  double finish =
+      7.1e-5 * work.results / schedule.getSplit() + 2.5e-5 * work.mailboxBytes +
+      0.005 * (schedule.getParts() - 1) * work.ownFragments +
+      (schedule.getSplit() > 1 ? 0.13 : 0) + (work.overwritesRings ? 0.69 : 0);
+  // The next kernel starts early on the SMs that this one leaves free.
+  double start = 1.25 + 0.5 * std::pow(std::min(work.tiles, 1.0), 4) +
+                 1e-6 * (work.inputBytes + work.weightBytes);
   if (!schedule.getBalanced())
     return start + loop + work.rounds * finish;
   double handover =
-      2.4 + 3.3e-5 * work.results * (1 + std::ceil(1 / work.tiles));
+      2.4 + 4.7e-5 * work.results * (1 + std::ceil(1 / work.tiles));
   return start + loop + std::max(work.tiles, 1.0) * finish + handover;
 }
 
@@ -177,14 +182,14 @@ static double estimateStream(const Problem &problem, ScheduleAttr schedule,
   // A warp's records share the input's fragments, and their sum.
   bool sumsInput = schedule.getScaling() == Scaling::Sum &&
                    problem.record.getCode().isInteger();
-  double record = 33 + 0.84 * work.decoding +
-                  work.rows * (2.6 + (sumsInput ? 4.2 : 0.4) / work.records);
+  double record = 29 + 0.94 * work.decoding +
+                  work.rows * (2.2 + (sumsInput ? 4.3 : 0.3) / work.records);
   if (schedule.getFamily() == Family::Tile)
-    record = 72 + 0.6 * work.decoding;
-  double cycles = work.warps * (work.records * record + 66) *
-                  (1 + 0.64 / (work.warps * work.warps));
+    record = 55 + 0.9 * work.decoding;
+  double cycles = work.warps * (work.records * record + 68) *
+                  (1 + 0.71 / (work.warps * work.warps));
   double step = overlap(4, {cycles / kCyclesPerMicrosecond,
-                            (work.inputBytes + work.weightBytes) / 132e3,
+                            (work.inputBytes + work.weightBytes) / 119e3,
                             getRingTime(work, schedule, 0.38)});
 
   // Shallow rings and unaligned copies leave memory idle.
@@ -194,7 +199,12 @@ static double estimateStream(const Problem &problem, ScheduleAttr schedule,
   double reading = work.bytes / 3.42e6 *
                    ((isAligned ? 1 : 1.03) +
                     (work.steps > stages ? 0.87 / (stages * stages) : 0));
-  double loop = overlap(4, {work.rounds * work.steps * step, reading});
+  // Steps that reach past the end of K copy earlier weights again.
+  double copied = work.steps *
+                  toReal(schedule.getStepDepth() * schedule.getSplit()) /
+                  toReal(problem.depth);
+  double loop = overlap(
+      4, {work.rounds * work.steps * step, reading * (0.74 + 0.26 * copied)});
   // A block that divides K takes one tile, and the next starts with an empty
   // ring. Where two fit on an SM, it also lands on any, and upsets the later
   // kernels.
@@ -204,12 +214,13 @@ static double estimateStream(const Problem &problem, ScheduleAttr schedule,
 
   double finish = 6.4e-4 * toReal(schedule.getTileColumns()) *
                       std::min(work.rows, 16.0) / schedule.getSplit() +
-                  1.1e-5 * work.mailboxBytes + 0.038 * work.ownFragments +
+                  1.3e-5 * work.mailboxBytes +
                   (schedule.getSplit() > 1 ? 0.06 : 0) +
                   (work.overwritesRings ? 0.9 : 0);
   // A block that has its SM to itself cannot start before its predecessor ends.
   double start = (schedule.getOccupancy() == 1 ? 4 : 1) +
-                 7.4e-6 * (work.inputBytes + work.weightBytes);
+                 7.4e-6 * (work.inputBytes + work.weightBytes) +
+                 2e-6 * work.steps * work.inputBytes;
   if (schedule.getPrologue())
     start += 1e-3 * toReal(problem.front->instructions) /
              toReal(getPrologueTeam(schedule));

@@ -10,8 +10,9 @@ using namespace quant_opt;
 using namespace quant_opt::ext;
 
 /// Where the ranges of a dynamic row count end. The last stands for all above.
-static constexpr int64_t kRowLimits[] = {
-    1, 8, 16, 32, 48, 64, 96, 128, 192, 256, 320, 384, 512, 768, 1024, 4096};
+static constexpr int64_t kRowLimits[] = {1,    8,    16,   32,   48,  64,  96,
+                                         128,  192,  256,  320,  384, 512, 768,
+                                         1024, 1536, 2048, 3072, 4096};
 static constexpr unsigned kTileRows[] = {32, 48, 64, 96, 128, 160, 192, 256};
 
 static constexpr unsigned kMaxWarps = 16;

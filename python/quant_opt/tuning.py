@@ -65,7 +65,7 @@ def tune(
     Layers are tuned for input of `dtype`, with their real weights. Every function with the same
     launches follows the result from its next call, which compiles; captured graphs do not change.
 
-    `rows` are the counts to measure, by default 16 from 1 to 4096. `candidates` is the number of
+    `rows` are the counts to measure, by default 19 from 1 to 4096. `candidates` is the number of
     plans to try for each launch at each count. The default plans stay unless others save the
     share `margin` of the time.
     """

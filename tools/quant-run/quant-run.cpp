@@ -76,7 +76,7 @@ struct Options {
   cl::list<int64_t> tuneRows{
       "tune-rows", cl::cat(category), cl::CommaSeparated,
       cl::value_desc("count,..."),
-      cl::desc("The row counts to tune for (default: 16 from 1 to 4096)")};
+      cl::desc("The row counts to tune for (default: 19 from 1 to 4096)")};
   cl::opt<unsigned> tuneCandidates{
       "tune-candidates", cl::cat(category), cl::init(kDefaultTuning.candidates),
       cl::desc("The plans to try for each launch at each row count")};

@@ -99,7 +99,7 @@ static Value loadExtra(ImplicitLocOpBuilder &b, const Extra &extra,
 }
 
 void quant_opt::emitEpilogue(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
-                             ReduceOp reduce, MemRefType whole) {
+                             ReduceOp reduce, MemRefType whole, Int shift) {
   Value output = matmul.getInit();
   Block *block = b.createBlock(
       &reduce.getEpilogue(), {},
@@ -107,8 +107,9 @@ void quant_opt::emitEpilogue(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
       SmallVector<Location>(3, b.getLoc()));
   Int rows = Int(b, b.createOrFold<memref::DimOp>(output, 0)).toI32();
   Int columns = Int(b, b.createOrFold<memref::DimOp>(output, 1)).toI32();
-  Int row(b, block->getArgument(0)),
-      column = Int(b, block->getArgument(1)) / matmul.getSums();
+  // As an unsigned number, a row before the tile is past its end.
+  Int row = Int(b, block->getArgument(0)) - shift;
+  Int column = Int(b, block->getArgument(1)) / matmul.getSums();
   int64_t count = 2 / matmul.getSums();
 
   // Loads are clamped rather than masked, so rows can share them.

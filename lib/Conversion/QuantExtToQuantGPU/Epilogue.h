@@ -8,9 +8,10 @@
 namespace quant_opt {
 
 /// Fills the region of `reduce` with `matmul`'s epilogue, the loads of its
-/// operands and the store to a tile of `whole`.
+/// operands and the store to a tile of `whole`. The first `shift` rows of sums
+/// lie before that tile.
 void emitEpilogue(mlir::ImplicitLocOpBuilder &b, ext::FusedMatmulOp matmul,
-                  kernel::ReduceOp reduce, mlir::MemRefType whole);
+                  kernel::ReduceOp reduce, mlir::MemRefType whole, Int shift);
 
 } // namespace quant_opt
 

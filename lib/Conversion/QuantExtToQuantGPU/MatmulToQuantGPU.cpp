@@ -41,11 +41,23 @@ static bool isPrepared(Value buffer) {
                                          QuantExtDialect::kPreparedAttr);
 }
 
+/// The rows by which a tile at the input's end starts early. The copy engine
+/// takes several times as long over a row that does not exist.
+static Int getShift(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
+                    const Slice &input) {
+  ScheduleAttr schedule = matmul.getScheduleAttr();
+  if (schedule.getFamily() != Family::Tile)
+    return Int::i32(b, 0);
+  Int rows = Int(b, b.createOrFold<memref::DimOp>(input.whole, 0)).toI32();
+  Int first = getOffset(b, input, 0);
+  return first - first.min(rows.max(schedule.getRows()) - schedule.getRows());
+}
+
 /// Steps past the end of K need no mask: there the input reads as zero, and the
 /// weights as earlier, finite ones.
 static Value emitSteps(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
                        const Slice &input, const Slice &records,
-                       SegmentOp segment) {
+                       SegmentOp segment, Int shift) {
   ScheduleAttr schedule = matmul.getScheduleAttr();
   int64_t steps = countBlocks(matmul.getDepth(), schedule.getStepDepth());
   auto getFirstStep = [&](int64_t ahead) {
@@ -87,21 +99,23 @@ static Value emitSteps(ImplicitLocOpBuilder &b, FusedMatmulOp matmul,
     tile = ViewTileOp::create(b, getInputTileType(schedule, element), computed,
                               step - first);
   else
-    tile = StageOp::create(
-        b, getInputTileType(schedule, element), input.whole,
-        ValueRange{getOffset(b, input, 0), step * schedule.getStepDepth() +
-                                               Value(getOffset(b, input, 1))},
-        /*zero_fill=*/true, /*invariant=*/false, /*read_once=*/false,
-        schedule.getInputStages(), schedule.getMulticast());
+    tile = StageOp::create(b, getInputTileType(schedule, element), input.whole,
+                           ValueRange{getOffset(b, input, 0) - shift,
+                                      step * schedule.getStepDepth() +
+                                          Value(getOffset(b, input, 1))},
+                           /*zero_fill=*/true, /*invariant=*/false,
+                           /*read_once=*/false, schedule.getInputStages(),
+                           schedule.getMulticast());
   Value scales;
   if (matmul.hasGroupScales()) {
     Slice source = getSlice(matmul.getInputScales(),
                             matmul->getParentOfType<gpu::LaunchOp>());
-    scales = StageOp::create(
-        b, getScaleTileType(schedule), source.whole,
-        ValueRange{getOffset(b, source, 0), step * schedule.getWarpsK()},
-        /*zero_fill=*/false, /*invariant=*/false, /*read_once=*/false,
-        schedule.getInputStages() + 1);
+    scales =
+        StageOp::create(b, getScaleTileType(schedule), source.whole,
+                        ValueRange{getOffset(b, source, 0) - shift,
+                                   step * schedule.getWarpsK()},
+                        /*zero_fill=*/false, /*invariant=*/false,
+                        /*read_once=*/false, schedule.getInputStages() + 1);
   }
   Value sums = ContractOp::create(b, tile, weights, loop.getRegionIterArg(0),
                                   scales, matmul.getRecord(), schedule);
@@ -139,12 +153,13 @@ static LogicalResult convert(FusedMatmulOp matmul) {
   SegmentOp segment;
   for (SegmentOp op : matmul->getBlock()->getOps<SegmentOp>())
     segment = op;
+  Int shift = getShift(b, matmul, input);
   Value sums = emitSteps(b, matmul, input,
-                         getSlice(matmul.getRecords(), launch), segment);
+                         getSlice(matmul.getRecords(), launch), segment, shift);
   auto finish = [&](Value totals) {
     OpBuilder::InsertionGuard guard(b);
     emitEpilogue(b, matmul, ReduceOp::create(b, totals, schedule),
-                 output.whole.getType());
+                 output.whole.getType(), shift);
   };
   if (segment) {
     emitHandover(b, segment, schedule.getSteps(matmul.getDepth()), schedule,
