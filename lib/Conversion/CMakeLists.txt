@@ -7,9 +7,21 @@ quant_opt_library(QuantOptConversion
   GenericToGPU/Index.cpp
   GenericToGPU/Memory.cpp
   GenericToGPU/Teams.cpp
+  LinalgToQuantExt/BuildDequantize.cpp
+  LinalgToQuantExt/Contraction.cpp
+  LinalgToQuantExt/FlattenBatches.cpp
+  LinalgToQuantExt/FlattenUsers.cpp
+  LinalgToQuantExt/MatchDecoding.cpp
+  LinalgToQuantExt/Matrix.cpp
+  LinalgToQuantExt/PackSubBytes.cpp
+  LinalgToQuantExt/Quantization.cpp
+  LinalgToQuantExt/Raise.cpp
+  LinalgToQuantExt/Tracer.cpp
+  LinalgToQuantExt/WidenSubBytes.cpp
   QuantExtToLinalg/Activations.cpp
   QuantExtToLinalg/DecodeOnce.cpp
   QuantExtToLinalg/Decompose.cpp
+  QuantExtToLinalg/DecomposingModels.cpp
   QuantExtToLinalg/Elements.cpp
   QuantExtToLinalg/ExpandNarrowFloats.cpp
   QuantExtToLinalg/Formats.cpp

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Dialect/Quant/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 #include "quant-opt/Conversion/Passes.h"
@@ -25,8 +26,19 @@ static void addCleanup(OpPassManager &pm) {
   pm.addPass(createCanonicalizerPass());
 }
 
+void quant_opt::buildImportPipeline(OpPassManager &pm) {
+  pm.addPass(createInlinerPass());
+  pm.addPass(createSymbolDCEPass());
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(createPackSubBytesPass());
+  functions.addPass(createRaisePass());
+  functions.addPass(quant::createLowerQuantOps());
+  addCleanup(functions);
+  functions.addPass(createFlattenBatchesPass());
+}
+
 void quant_opt::buildToLinalgPipeline(OpPassManager &pm) {
-  pm.addNestedPass<func::FuncOp>(createDecomposePass());
+  pm.addPass(createDecomposePass());
 }
 
 /// Turns the other ops that compute on tensors into linalg's. Returns the
@@ -43,6 +55,7 @@ static OpPassManager &addStructuredOps(OpPassManager &pm) {
 static void addGenerics(OpPassManager &pm) {
   OpPassManager &functions = addStructuredOps(pm);
   functions.addPass(createLinalgGeneralizeNamedOpsPass());
+  functions.addPass(createWidenSubBytesPass());
   functions.addPass(memref::createResolveShapedTypeResultDimsPass());
   addCleanup(functions);
 }
@@ -63,9 +76,7 @@ void quant_opt::buildBufferizePipeline(OpPassManager &pm) {
 
 void quant_opt::buildFusePipeline(OpPassManager &pm,
                                   const GpuOptions &options) {
-  pm.addPass(createInlinerPass());
-  pm.addPass(createSymbolDCEPass());
-  addCleanup(pm.nest<func::FuncOp>());
+  buildImportPipeline(pm);
   pm.addPass(ext::createGuardNativePass({options.chip}));
   pm.addNestedPass<func::FuncOp>(ext::createLayOutPass({options.chip}));
   pm.addNestedPass<func::FuncOp>(
@@ -173,6 +184,7 @@ void quant_opt::registerPasses() {
            [] { return createLowerAffinePass(); },
            [] { return createReconcileUnrealizedCastsPass(); },
            [] { return createSCFToControlFlowPass(); },
+           [] { return quant::createLowerQuantOps(); },
            [] { return memref::createExpandStridedMetadataPass(); },
            [] { return memref::createResolveShapedTypeResultDimsPass(); }})
     registerPass(create);

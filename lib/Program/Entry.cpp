@@ -2,10 +2,10 @@
 
 #include "Entry.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+#include "quant-opt/Pipelines/Pipelines.h"
 #include "quant-opt/Runtime/Executable.h"
 
 #include "mlir/IR/Verifier.h"
-#include "mlir/Transforms/Passes.h"
 
 #include <map>
 
@@ -88,8 +88,13 @@ FailureOr<func::FuncOp> quant_opt::isolateEntry(ModuleOp module,
       initializer && entry.getNumResults() != 0 &&
       failed(rejoin(entry, initializer)))
     return failure();
+  // A pipeline that finds the same near misses again will remark on them.
+  ScopedDiagnosticHandler hideRemarks(
+      module.getContext(), [](Diagnostic &diagnostic) {
+        return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark);
+      });
   PassManager pm(module.getContext());
-  pm.addPass(createSymbolDCEPass());
+  buildImportPipeline(pm);
   if (failed(verify(module)) || failed(pm.run(module)))
     return failure();
   for (auto function : module.getOps<func::FuncOp>())

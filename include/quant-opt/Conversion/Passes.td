@@ -5,7 +5,54 @@
 
 include "quant-opt/Target/TargetOptions.td"
 
-def DecomposePass : Pass<"quant-decompose", "::mlir::func::FuncOp"> {
+def RaisePass : Pass<"quant-raise"> {
+  let summary = "Finds quantized matmuls in upstream ops";
+  let description = [{
+    A contraction with a factor of the form `(code - zero) * scale` or
+    `code * scale + offset` becomes `dequantize` and `matmul`, and MXFP4's
+    quantization becomes `quantize`. Factors are followed through elementwise
+    ops, reshapes and `quant.dcast`. Signatures do not change. What reads codes
+    but does not match stays as it is, with a remark.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::tensor::TensorDialect",
+                           "::quant_opt::ext::QuantExtDialect"];
+}
+
+def PackSubBytesPass : Pass<"quant-pack-sub-bytes", "::mlir::func::FuncOp"> {
+  let summary = "Passes tensors of sub-byte or quantized elements as bytes";
+  let description = [{
+    Arguments, results and constants of 2 to 7 bits become tensors of `i8`, with
+    the first element in the lowest bits. Those of a `!quant.uniform` become its
+    storage. Expects that no function calls another.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::tensor::TensorDialect",
+                           "::quant_opt::ext::QuantExtDialect"];
+}
+
+def WidenSubBytesPass : Pass<"quant-widen-sub-bytes", "::mlir::func::FuncOp"> {
+  let summary = "Gives each element of a sub-byte temporary a byte";
+  let description = [{
+    Threads cannot write parts of a byte. Expects `linalg.generic` and views, and
+    leaves a function alone if anything else touches such a tensor.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def FlattenBatchesPass : Pass<"quant-flatten-batches", "::mlir::func::FuncOp"> {
+  let summary = "Passes a dynamic batch of rows as one matrix";
+  let description = [{
+    A compiled function has one dynamic size. If all that it does with
+    `tensor<?x?xK>` or `tensor<4x?xK>` is to collapse it to rows, then it takes
+    and returns `tensor<?xK>` instead. Expects that no function calls another.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def DecomposePass : Pass<"quant-decompose"> {
   let summary = "Replaces `quant_ext` ops by their definitions in linalg";
   let description = [{
     This is what each op means, and how it runs on the CPU. On the GPU it sends

@@ -30,6 +30,10 @@ void registerDialects(mlir::DialectRegistry &registry);
 /// Makes our passes and pipelines known by name.
 void registerPasses();
 
+/// From what a host's front end emits to functions that can be compiled: it
+/// inlines, raises, and gives each function the types that callers pass.
+void buildImportPipeline(mlir::OpPassManager &pm);
+
 /// `--quant-to-linalg`: leaves only upstream ops, on tensors.
 void buildToLinalgPipeline(mlir::OpPassManager &pm);
 

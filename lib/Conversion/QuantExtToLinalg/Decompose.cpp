@@ -38,7 +38,7 @@ struct Decompose : quant_opt::impl::DecomposePassBase<Decompose> {
   using Base::Base;
 
   void runOnOperation() override {
-    getOperation().walk([&](Operation *op) {
+    getOperation()->walk([&](Operation *op) {
       if ((keepFused && isa<FusedMatmulOp, FusedGenericOp>(op)) ||
           (keepWeights && servesMatmul(op)))
         return;

@@ -1,4 +1,6 @@
 quant_opt_library(QuantOptQuantExt
+  Bytecode.cpp
+  Canonicalize.cpp
   FormatOps.cpp
   FusedOps.cpp
   Hadamard.cpp

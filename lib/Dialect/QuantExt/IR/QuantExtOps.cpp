@@ -26,6 +26,7 @@ struct Inliner : DialectInlinerInterface {
 
 void QuantExtDialect::initialize() {
   registerAttributes();
+  registerBytecode();
   addInterfaces<Inliner>();
   addOperations<
 #define GET_OP_LIST

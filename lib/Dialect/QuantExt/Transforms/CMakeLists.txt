@@ -12,7 +12,10 @@ quant_opt_library(QuantOptQuantExtTransforms
   Plans.cpp
   PrepareResults.cpp
   Schedule.cpp
+  ShapeModels.cpp
   ShareLaunches.cpp
+  Slicing.cpp
+  SlicingModels.cpp
   Tile.cpp
   TilingModels.cpp
   LINK QuantOptQuantExt QuantOptSupport QuantOptTarget)

@@ -16,7 +16,43 @@ using namespace mlir;
 using namespace quant_opt;
 using namespace quant_opt::ext;
 
+static int64_t countStatic(MemRefType type) {
+  return llvm::product_of(
+      llvm::make_filter_range(type.getShape(), ShapedType::isStatic));
+}
+
+/// A result that is a reshape of a temporary would be copied. Turned around,
+/// the temporary is a reshape of the result.
+static void allocateInShapeOf(Value result) {
+  Operation *view = result.getDefiningOp();
+  if (!isa_and_present<memref::CollapseShapeOp, memref::ExpandShapeOp>(view))
+    return;
+  allocateInShapeOf(view->getOperand(0));
+  auto alloc = view->getOperand(0).getDefiningOp<memref::AllocOp>();
+  auto type = cast<MemRefType>(result.getType());
+  if (!alloc || !type.getLayout().isIdentity() ||
+      type.getNumDynamicDims() > 1 || alloc.getType().getNumDynamicDims() > 1 ||
+      countStatic(type) != countStatic(alloc.getType()))
+    return;
+  ImplicitLocOpBuilder b(alloc.getLoc(), alloc);
+  IRRewriter rewriter(b);
+  Value whole = memref::AllocOp::create(b, type, alloc.getDynamicSizes());
+  Value part;
+  if (auto expand = dyn_cast<memref::ExpandShapeOp>(view))
+    part = memref::CollapseShapeOp::create(b, alloc.getType(), whole,
+                                           expand.getReassociationIndices());
+  else
+    part = memref::ExpandShapeOp::create(
+        b, alloc.getType(), whole,
+        cast<memref::CollapseShapeOp>(view).getReassociationIndices(),
+        alloc.getMixedSizes());
+  rewriter.replaceOp(view, whole);
+  rewriter.replaceOp(alloc, part);
+}
+
 static LogicalResult prepare(func::FuncOp function, func::ReturnOp end) {
+  for (OpOperand &result : end->getOpOperands())
+    allocateInShapeOf(result.get());
   DenseSet<Value> seen;
   for (OpOperand &result : end->getOpOperands()) {
     Value buffer = result.get();

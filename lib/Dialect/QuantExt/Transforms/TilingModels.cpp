@@ -2,6 +2,7 @@
 
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
 
+#include "Slicing.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
@@ -97,6 +98,8 @@ struct FusedMatmulTiling
 
 void quant_opt::ext::registerTilingModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, QuantExtDialect *) {
+    context->loadDialect<affine::AffineDialect, tensor::TensorDialect>();
+    attachSlicingModels(context);
     FusedMatmulOp::attachInterface<FusedMatmulTiling>(*context);
   });
 }

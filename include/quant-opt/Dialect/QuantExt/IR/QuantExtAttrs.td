@@ -17,6 +17,7 @@ def QuantExt_Dialect : Dialect {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultAttributePrinterParser = 1;
+  let hasCanonicalizer = 1;
   let extraClassDeclaration = [{
     /// Marks an argument that an initializer has computed. No kernel that is
     /// still in flight writes it.
@@ -49,6 +50,7 @@ def QuantExt_Dialect : Dialect {
     static constexpr llvm::StringLiteral kWarpTileAttr = "quant_ext.warp_tile";
 
     void registerAttributes();
+    void registerBytecode();
   }];
 }
 

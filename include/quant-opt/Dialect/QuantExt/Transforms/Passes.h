@@ -14,6 +14,7 @@ namespace quant_opt::ext {
 #define GEN_PASS_REGISTRATION
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h.inc"
 
+void registerShapeModels(mlir::DialectRegistry &registry);
 void registerTilingModels(mlir::DialectRegistry &registry);
 void registerBufferizationModels(mlir::DialectRegistry &registry);
 
