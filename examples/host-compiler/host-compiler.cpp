@@ -1,5 +1,6 @@
 // A compiler from tensors to the LLVM dialect, which adds quant-opt's passes to
-// its own pipeline. Given a chip, it moves the quantized layers to that GPU.
+// its own pipeline. It finds the quantized layers and, given a chip, moves them
+// to that GPU.
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/InitAllDialects.h"
@@ -8,12 +9,14 @@
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "quant-opt/Conversion/Passes.h"
 #include "quant-opt/Pipelines/Passes.h"
 #include "quant-opt/Pipelines/Pipelines.h"
 #include "llvm/Support/SourceMgr.h"
 
 static mlir::LogicalResult buildPipeline(mlir::PassManager &pm,
                                          const char *chip) {
+  pm.addPass(quant_opt::createRaisePass());
   if (chip) {
     quant_opt::OffloadPassOptions options;
     options.chip = chip;
@@ -21,6 +24,8 @@ static mlir::LogicalResult buildPipeline(mlir::PassManager &pm,
   } else {
     quant_opt::buildToLinalgPipeline(pm);
   }
+  pm.addNestedPass<mlir::func::FuncOp>(
+      quant_opt::createExpandNarrowFloatsPass());
 
   // Only upstream ops are left, so the rest is the host's own.
   return mlir::parsePassPipeline(

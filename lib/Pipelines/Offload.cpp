@@ -4,7 +4,10 @@
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 #include "quant-opt/Pipelines/CompileGpu.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
@@ -30,6 +33,47 @@ static bool holdsOurOps(func::FuncOp function) {
                    : WalkResult::advance();
       })
       .wasInterrupted();
+}
+
+/// The integer type as wide as `type`'s elements, if those are less than bytes.
+/// A host may store them in any way, so each is passed in a byte.
+static IntegerType getSubByteBits(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || !tensor.getElementType().isSignlessIntOrFloat() ||
+      tensor.getElementTypeBitWidth() >= 8)
+    return nullptr;
+  return IntegerType::get(type.getContext(), tensor.getElementTypeBitWidth());
+}
+
+static void takeBytes(func::FuncOp function) {
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+  for (BlockArgument argument : function.getArguments()) {
+    IntegerType bits = getSubByteBits(argument.getType());
+    if (!bits)
+      continue;
+    auto type = cast<RankedTensorType>(argument.getType());
+    argument.setType(type.clone(b.getI8Type()));
+    auto codes = arith::TruncIOp::create(b, type.clone(bits), argument);
+    argument.replaceAllUsesExcept(b.createOrFold<arith::BitcastOp>(type, codes),
+                                  codes);
+  }
+  function.setType(b.getFunctionType(function.front().getArgumentTypes(),
+                                     function.getResultTypes()));
+}
+
+static Value passAsBytes(ImplicitLocOpBuilder &b, Value tensor) {
+  IntegerType bits = getSubByteBits(tensor.getType());
+  if (!bits)
+    return tensor;
+  Value bytes = tensor::EmptyOp::create(
+      b, tensor::getMixedSizes(b, b.getLoc(), tensor), b.getI8Type());
+  auto widen = [&](OpBuilder &inner, Location loc, ValueRange elements) {
+    Value code = inner.createOrFold<arith::BitcastOp>(loc, bits, elements[0]);
+    Value byte = arith::ExtUIOp::create(inner, loc, inner.getI8Type(), code);
+    linalg::YieldOp::create(inner, loc, byte);
+  };
+  return linalg::MapOp::create(b, tensor, bytes, widen)->getResult(0);
 }
 
 static LogicalResult checkSignature(func::FuncOp function) {
@@ -64,8 +108,15 @@ static FailureOr<runtime::Module> compile(func::FuncOp function,
   OwningOpRef<ModuleOp> copy = function->getParentOfType<ModuleOp>().clone();
   for (auto symbol : copy->getOps<SymbolOpInterface>())
     symbol.setPrivate();
-  copy->lookupSymbol<func::FuncOp>(function.getName()).setPublic();
-  if (failed(checkSignature(function)) || failed(fuseForGpu(*copy, options)))
+  auto entry = copy->lookupSymbol<func::FuncOp>(function.getName());
+  entry.setPublic();
+  // Its callers must go before its type changes.
+  PassManager prune(function.getContext());
+  prune.addPass(createSymbolDCEPass());
+  if (failed(prune.run(*copy)))
+    return failure();
+  takeBytes(entry);
+  if (failed(checkSignature(entry)) || failed(fuseForGpu(*copy, options)))
     return failure();
   FailureOr<runtime::Module> compiled = compileFused(*copy, options, kernels);
   if (failed(compiled))
@@ -147,9 +198,11 @@ static void replaceBody(func::FuncOp function, const runtime::Module &compiled,
   function.eraseBody();
   b.setInsertionPointToStart(function.addEntryBlock());
   SmallVector<Value> buffers, results;
-  for (Value tensor : function.getArguments())
+  for (Value argument : function.getArguments()) {
+    Value tensor = passAsBytes(b, argument);
     buffers.push_back(bufferization::ToBufferOp::create(
         b, getBufferType(tensor.getType()), tensor, /*read_only=*/true));
+  }
   Value rows = countRows(b, buffers);
   for (auto [type, planned] : llvm::zip_equal(
            function.getResultTypes(), compiled.functions.front().run.results)) {

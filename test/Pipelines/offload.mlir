@@ -43,6 +43,26 @@ func.func @swizzle(%scales: tensor<?x4xi8>) -> tensor<?x1x512xi8> {
 
 // -----
 
+// CHECK-LABEL: func.func @pack(
+// CHECK-SAME: %[[CODES:.*]]: tensor<?x64xi4>
+// CHECK: %[[BYTES:.*]] = linalg.map {{.*}}ins(%[[CODES]] : tensor<?x64xi4>) outs({{.*}}: tensor<?x64xi8>)
+// CHECK: bufferization.to_buffer %[[BYTES]]
+func.func @pack(%codes: tensor<?x64xi4>) -> tensor<?x32xi8> {
+  %words = quant_ext.pack %codes bits 4 packing <axis = 1> : tensor<?x64xi4> -> tensor<?x32xi8>
+  return %words : tensor<?x32xi8>
+}
+
+// -----
+
+// expected-error @+1 {{expected a function to offload to take its rows in one dimension}}
+func.func @batch(%x: tensor<?x?x64xf16>) -> tensor<?x64xf16> {
+  %rows = tensor.collapse_shape %x [[0, 1], [2]] : tensor<?x?x64xf16> into tensor<?x64xf16>
+  %y = quant_ext.rotate_hadamard %rows block 64 : tensor<?x64xf16>
+  return %y : tensor<?x64xf16>
+}
+
+// -----
+
 // expected-error @+1 {{expected tensors as the arguments and results of a function to offload, got 'f32'}}
 func.func @scalar(%x: tensor<4x64xf16>, %s: f32) -> tensor<4x64xf16> {
   %y = quant_ext.rotate_hadamard %x block 64 : tensor<4x64xf16>
