@@ -22,9 +22,28 @@ static LogicalResult run(decltype(buildToNVVMPipeline) *build, ModuleOp module,
   return pm.run(module);
 }
 
+/// Fails on any op that is left outside the kernels, and is not part of a
+/// launch.
+static LogicalResult addPlans(ModuleOp module, runtime::Module &result) {
+  llvm::StringMap<uint32_t> numbers;
+  for (auto [i, source] : llvm::enumerate(module.getOps<gpu::GPUModuleOp>()))
+    numbers[source.getName()] = i;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function.isPublic() || ext::isPartOfAnother(function))
+      continue;
+    FailureOr<runtime::Function> plans = translateFunction(function, numbers);
+    if (failed(plans))
+      return failure();
+    result.functions.push_back(std::move(*plans));
+  }
+  return success();
+}
+
 LogicalResult quant_opt::lowerForGpu(ModuleOp module,
                                      const GpuOptions &options) {
-  return run(buildToNVVMPipeline, module, options);
+  runtime::Module unused;
+  return success(succeeded(run(buildToNVVMPipeline, module, options)) &&
+                 succeeded(addPlans(module, unused)));
 }
 
 LogicalResult quant_opt::fuseForGpu(ModuleOp module,
@@ -129,19 +148,8 @@ FailureOr<runtime::Module> quant_opt::compileFused(ModuleOp module,
   if (failed(assemblies))
     return failure();
   auto sources = llvm::to_vector(module.getOps<gpu::GPUModuleOp>());
-  llvm::StringMap<uint32_t> numbers;
-  for (auto [i, source] : llvm::enumerate(sources))
-    numbers[source.getName()] = i;
-
-  for (auto function : module.getOps<func::FuncOp>()) {
-    if (!function.isPublic() || ext::isPartOfAnother(function))
-      continue;
-    FailureOr<runtime::Function> plans = translateFunction(function, numbers);
-    if (failed(plans))
-      return failure();
-    result.functions.push_back(std::move(*plans));
-  }
-
+  if (failed(addPlans(module, result)))
+    return failure();
   for (auto [source, assembly] : llvm::zip(sources, *assemblies))
     result.kernels.push_back(
         {KernelCache::getSymbol(source).str(), assembly.cubin});

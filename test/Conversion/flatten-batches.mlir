@@ -1,4 +1,4 @@
-// RUN: quant-opt %s --quant-flatten-batches | FileCheck %s
+// RUN: quant-opt %s --quant-flatten-batches --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: func @rows
 // CHECK-SAME: (%[[X:.+]]: tensor<?x8xf32>) -> tensor<?x8xf32>
@@ -26,4 +26,17 @@ func.func @needs_the_length(%x: tensor<?x?x8xf32>) -> tensor<?x8xf32> {
   %flat = tensor.collapse_shape %x [[0, 1], [2]] : tensor<?x?x8xf32> into tensor<?x8xf32>
   %first = tensor.extract_slice %flat[0, 0] [%m, 8] [1, 1] : tensor<?x8xf32> to tensor<?x8xf32>
   return %first : tensor<?x8xf32>
+}
+
+// -----
+
+func.func @mixes_sequences(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %b = tensor.dim %x, %c0 : tensor<?x?xf32>
+  %m = tensor.dim %x, %c1 : tensor<?x?xf32>
+  %flat = tensor.collapse_shape %x [[0, 1]] : tensor<?x?xf32> into tensor<?xf32>
+  // expected-error @+1 {{expected one dynamic size, or a function that treats all rows of its batch alike}}
+  %0 = tensor.expand_shape %flat [[0, 1]] output_shape [%m, %b] : tensor<?xf32> into tensor<?x?xf32>
+  return %0 : tensor<?x?xf32>
 }

@@ -35,3 +35,11 @@ func.func @constant() -> tensor<2x3xf32> {
 func.func @broken_bytes(%x: tensor<?x3xi4>) {
   return
 }
+
+// -----
+
+func.func @no_scale(%x: tensor<4x!quant.any<i8:f32>>) -> tensor<4xf32> {
+  // expected-error @+1 {{expected a !quant.uniform, got '!quant.any<i8:f32>'}}
+  %0 = quant.dcast %x : tensor<4x!quant.any<i8:f32>> to tensor<4xf32>
+  return %0 : tensor<4xf32>
+}

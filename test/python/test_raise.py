@@ -99,6 +99,18 @@ def shark_batch_of_one(f):
     return y, [X[None], *arrays[1:]], expected[None]
 
 
+def normalized_batch(f):
+    """A reduction over each row comes first, and a residual last."""
+    x, residual = f.argument("f16", "?", "?", K), f.argument("f16", "?", "?", N)
+    body = "%size = math.absf %a : f16\n%r = arith.maximumf %size, %out : f16"
+    parts = [x, f.generic("bmk->bm", [x], "f16", body)]
+    x = f.generic("bmk,bm->bmk", parts, "f16", "%r = arith.divf %a, %b : f16")
+    y = f.generic("bmgk,ngk->bmn", [f.expand(x, 2, G, GROUP), grouped_weight(f)], "f16", HALF_SUM)
+    y = f.make(f"arith.addf {y.name}, {residual.name} :", y.shape, "f16")
+    expected = product(WEIGHT, X.double() / X.abs().amax(1, keepdim=True)) + to_float64(X[:, :N])
+    return y, [X, X[:, :N], *STORED], expected
+
+
 def signed_bytes(f):
     codes = RNG.integers(-128, 128, (N, G, GROUP)).astype(np.int8)
     x = f.expand(f.argument("f16", "?", K), 1, G, GROUP)
@@ -137,6 +149,17 @@ def op_by_op(f):
     y = f.generic("mn,n->mn", [y, f.argument("f16", N)], "f16", "%r = arith.addf %a, %b : f16")
     bias = ZEROS[:, 0, 0] / 8
     return f.expand(y, 0, *batch.shape[:2]), [X, *STORED, bias], product(WEIGHT) + bias
+
+
+def any_reshape(f):
+    def reshape(x, *shape):
+        sizes = f.make(f"arith.constant dense<{list(shape)}> :", [len(shape)], "i64")
+        op = f"tensor.reshape {x.name}({sizes.name}) : ({x.type}, {sizes.type}) ->"
+        return f.make(op, shape, x.element)
+
+    x = reshape(f.argument("f16", 3, 2 * K), ROWS, K)
+    y = reshape(linear(f, x, reshape(grouped_weight(f), N, K)), 3, 2 * N)
+    return y, [X.reshape(3, -1), *STORED], product(WEIGHT).reshape(3, -1)
 
 
 def whole_zeros(f):
@@ -273,6 +296,7 @@ def mxfp4_layer(f):
 
 FORMS = [
     *(iree_vector, torch_mlir, shark, shark_static_batch, shark_batch_of_one, signed_bytes),
+    *(normalized_batch, any_reshape),
     *(super_blocks, op_by_op, whole_zeros, shuffled, fused_by_host, broadcast_weight),
     *(batch_of_weights, quant_dialect, quant_constant, nvfp4, mxfp4_matmul, mxfp4_layer),
 ]
@@ -284,7 +308,8 @@ def test_form(form, device):
     y, arrays, expected = form(f)
     raised = run_tool("quant-opt", f.finish(y), "--quant-raise")
     assert "quant_ext.matmul" in raised.stdout
-    assert not re.search('"reduction"|linalg.(batch_)?matmul', raised.stdout)
+    sums = re.findall('"reduction"|linalg.(?:batch_)?matmul', raised.stdout)
+    assert len(sums) == (form is normalized_batch)
     assert not raised.stderr
     assert_close(run(f.finish(y), arrays, device), expected, chained=True)
 

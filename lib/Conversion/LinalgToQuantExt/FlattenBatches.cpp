@@ -32,8 +32,7 @@ static AffineExpr express(Value size, ArrayRef<int64_t> batch) {
   if (std::optional<int64_t> constant = getConstantIntValue(size))
     return getAffineConstantExpr(*constant, context);
   if (auto dim = size.getDefiningOp<tensor::DimOp>()) {
-    if (!isa<BlockArgument>(dim.getSource()) || !dim.getConstantIndex() ||
-        getBatch(dim.getSource().getType()) != batch)
+    if (!dim.getConstantIndex() || getBatch(dim.getSource().getType()) != batch)
       return nullptr;
     return getAffineSymbolExpr(*dim.getConstantIndex(), context);
   }
@@ -78,56 +77,161 @@ static bool isRowCount(Value size, ArrayRef<int64_t> batch) {
          ShapedType::getNumElements(left) == constant;
 }
 
-/// Whether `groups` merge the `batch` that `type` starts with, and no more.
-static bool mergesBatch(Type type, ArrayRef<ReassociationIndices> groups,
-                        ArrayRef<int64_t> batch) {
-  return getBatch(type) == batch && groups.front().size() == batch.size();
+namespace {
+
+/// Writes a twin on rows next to each op on the batch.
+class Flattener {
+public:
+  Flattener(func::FuncOp function, ArrayRef<int64_t> batch)
+      : function(function), batch(batch),
+        b(ImplicitLocOpBuilder::atBlockBegin(function.getLoc(),
+                                             &function.front())) {}
+
+  /// Fails, with the function half changed, if it tells the rows of one
+  /// sequence from those of another.
+  LogicalResult run();
+
+private:
+  bool isBatched(Value value) const {
+    return getBatch(value.getType()) == batch;
+  }
+  RankedTensorType flatten(Type type) const {
+    auto tensor = cast<RankedTensorType>(type);
+    return tensor.clone(tensor.getShape().drop_front(batch.size() - 1));
+  }
+  bool areBatchSizes(ArrayRef<OpFoldResult> sizes) const;
+  Value flattenReshape(Operation *op);
+  void flattenLinalg(linalg::LinalgOp op);
+  void visit(Operation *op);
+
+  func::FuncOp function;
+  ArrayRef<int64_t> batch;
+  ImplicitLocOpBuilder b;
+  Value rows;
+  IRMapping twins;
+};
+
+} // namespace
+
+bool Flattener::areBatchSizes(ArrayRef<OpFoldResult> sizes) const {
+  return llvm::all_of(llvm::seq<unsigned>(batch.size()), [&](unsigned dim) {
+    auto size = dyn_cast<Value>(sizes[dim]);
+    return ShapedType::isStatic(batch[dim]) ||
+           (size && express(size, batch) ==
+                        getAffineSymbolExpr(dim, size.getContext()));
+  });
 }
 
-/// Fails, with `function` half changed, if it needs a dimension of the batch.
-static LogicalResult flatten(func::FuncOp function, ArrayRef<int64_t> batch) {
+/// Null unless each row stays one.
+Value Flattener::flattenReshape(Operation *op) {
+  Value source = twins.lookupOrDefault(op->getOperand(0)),
+        result = op->getResult(0);
+  auto expand = dyn_cast<tensor::ExpandShapeOp>(op);
+  if (isBatched(result) ? expand && !areBatchSizes(expand.getMixedOutputShape())
+                        : source == op->getOperand(0))
+    return nullptr;
+  ArrayRef<int64_t> from = cast<ShapedType>(source.getType()).getShape(),
+                    to = (isBatched(result)
+                              ? flatten(result.getType())
+                              : cast<RankedTensorType>(result.getType()))
+                             .getShape();
+  for (ArrayRef<int64_t> shape : {from, to})
+    if (shape.empty() || ShapedType::isStatic(shape[0]) ||
+        !ShapedType::isStaticShape(shape.drop_front()))
+      return nullptr;
+  if (ShapedType::getNumElements(from.drop_front()) !=
+      ShapedType::getNumElements(to.drop_front()))
+    return nullptr;
+  return raising::reshape(b, source, getMixedValues(to, rows, b));
+}
+
+/// The loops over the batch become its last one.
+void Flattener::flattenLinalg(linalg::LinalgOp op) {
+  if (!op.hasPureTensorSemantics() || op.hasIndexSemantics() ||
+      op->getNumResults() == 0 ||
+      !llvm::all_of(op->getResults(),
+                    [&](Value result) { return isBatched(result); }))
+    return;
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  AffineMap own = maps.back().getMajorSubMap(batch.size());
+  if (!own.isProjectedPermutation())
+    return;
+  SmallVector<Value> operands;
+  for (auto [operand, map] : llvm::zip(op->getOperands(), maps)) {
+    bool isTwin = twins.contains(operand);
+    size_t leading = isTwin ? batch.size() : 0;
+    if (isTwin && map.getMajorSubMap(leading) != own)
+      return;
+    for (AffineExpr expr : map.getResults().drop_front(leading))
+      for (unsigned dim = 0; dim < batch.size(); ++dim)
+        if (expr.isFunctionOfDim(own.getDimPosition(dim)))
+          return;
+    operands.push_back(twins.lookupOrDefault(operand));
+    if (isTwin)
+      map = map.getMinorSubMap(map.getNumResults() - leading + 1);
+  }
+  llvm::SmallBitVector dropped = getUnusedDimsBitVector(maps);
+  SmallVector<utils::IteratorType> iterators;
+  for (auto [loop, kind] : llvm::enumerate(op.getIteratorTypesArray()))
+    if (!dropped[loop])
+      iterators.push_back(kind);
+  ValueRange inits = ValueRange(operands).take_back(op->getNumResults());
+  auto twin = linalg::GenericOp::create(
+      b, inits.getTypes(), ValueRange(operands).drop_back(inits.size()), inits,
+      compressUnusedDims(maps), iterators);
+  IRMapping inner;
+  op->getRegion(0).cloneInto(&twin.getRegion(), inner);
+  twins.map(op->getResults(), twin.getResults());
+}
+
+void Flattener::visit(Operation *op) {
+  b.setInsertionPoint(op);
+  b.setLoc(op->getLoc());
+  if (auto generic = dyn_cast<linalg::LinalgOp>(op)) {
+    flattenLinalg(generic);
+  } else if (auto empty = dyn_cast<tensor::EmptyOp>(op)) {
+    if (isBatched(empty) && areBatchSizes(empty.getMixedSizes()))
+      twins.map(Value(empty),
+                tensor::EmptyOp::create(b, flatten(empty.getType()), rows));
+  } else if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op)) {
+    Value result = op->getResult(0), twin = flattenReshape(op);
+    if (twin && isBatched(result))
+      twins.map(result, twin);
+    else if (twin)
+      result.replaceAllUsesWith(twin);
+  } else if (isa<arith::MulIOp, affine::AffineApplyOp>(op)) {
+    if (isRowCount(op->getResult(0), batch))
+      op->getResult(0).replaceAllUsesWith(rows);
+  } else if (op->hasTrait<OpTrait::Elementwise>() && op->getNumResults() == 1 &&
+             llvm::all_of(op->getOperands(), [&](Value operand) {
+               return twins.contains(operand);
+             })) {
+    b.clone(*op, twins)
+        ->getResult(0)
+        .setType(flatten(op->getResult(0).getType()));
+  }
+}
+
+LogicalResult Flattener::run() {
   Block &body = function.front();
-  auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body);
-  Value rows;
-  auto reshapeRows = [&](Value tensor, ArrayRef<int64_t> shape) {
-    return raising::reshape(b, tensor, getMixedValues(shape, rows, b));
-  };
+  auto ops = llvm::to_vector(llvm::make_pointer_range(body));
   SmallVector<BlockArgument> batched;
   for (unsigned i = 0; i < body.getNumArguments(); ++i) {
     BlockArgument old = body.getArgument(i);
     auto type = dyn_cast<RankedTensorType>(old.getType());
     if (!type || type.hasStaticShape())
       continue;
-    if (getBatch(type) != batch)
+    if (!isBatched(old))
       return failure();
-    SmallVector<int64_t> shape(type.getShape().drop_front(batch.size() - 1));
-    Value flat = body.insertArgument(i++, type.clone(shape), old.getLoc());
+    twins.map(old, body.insertArgument(i++, flatten(type), old.getLoc()));
     batched.push_back(old);
-    if (!rows)
-      rows = tensor::DimOp::create(b, flat, 0);
-    for (Operation *user : llvm::to_vector(old.getUsers()))
-      if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(user);
-          collapse &&
-          mergesBatch(type, collapse.getReassociationIndices(), batch))
-        collapse.replaceAllUsesWith(
-            reshapeRows(flat, collapse.getType().getShape()));
   }
-
+  rows = tensor::DimOp::create(b, twins.lookup(batched.front()), 0);
+  for (Operation *op : ops)
+    visit(op);
   Operation *end = body.getTerminator();
-  b.setInsertionPoint(end);
-  for (OpOperand &result : end->getOpOperands()) {
-    auto expand = result.get().getDefiningOp<tensor::ExpandShapeOp>();
-    if (expand &&
-        mergesBatch(expand.getType(), expand.getReassociationIndices(), batch))
-      result.set(reshapeRows(
-          expand.getSrc(),
-          expand.getType().getShape().drop_front(batch.size() - 1)));
-  }
-  function.walk([&](Operation *op) {
-    if (isa<arith::MulIOp, affine::AffineApplyOp>(op) &&
-        isRowCount(op->getResult(0), batch))
-      op->getResult(0).replaceAllUsesWith(rows);
-  });
+  for (OpOperand &result : end->getOpOperands())
+    result.set(twins.lookupOrDefault(result.get()));
 
   IRRewriter rewriter(b);
   (void)runRegionDCE(rewriter, function.getBody());
@@ -140,23 +244,45 @@ static LogicalResult flatten(func::FuncOp function, ArrayRef<int64_t> batch) {
   return success();
 }
 
+static void flattenBatch(func::FuncOp function) {
+  ArrayRef<int64_t> batch;
+  for (Type type : function.getArgumentTypes())
+    batch = batch.empty() ? getBatch(type) : batch;
+  if (batch.empty() || !function.isPublic() ||
+      !function.getBody().hasOneBlock())
+    return;
+  OwningOpRef<func::FuncOp> copy = function.clone();
+  if (failed(Flattener(*copy, batch).run()))
+    return;
+  function.getBody().takeBody(copy->getBody());
+  function.setType(copy->getFunctionType());
+}
+
+/// Upstream cannot lower a split into two dynamic sizes, and does not say so.
+template <typename Op>
+static WalkResult checkSplit(Op op) {
+  for (const ReassociationIndices &group : op.getReassociationIndices())
+    if (llvm::count_if(group, [&](int64_t dim) {
+          return op.getResultType().isDynamicDim(dim);
+        }) > 1)
+      return op.emitError(
+                 "expected one dynamic size, or a function that treats "
+                 "all rows of its batch alike, got ")
+             << op.getResultType();
+  return WalkResult::advance();
+}
+
 namespace {
 
 struct FlattenBatches
     : quant_opt::impl::FlattenBatchesPassBase<FlattenBatches> {
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    ArrayRef<int64_t> batch;
-    for (Type type : function.getArgumentTypes())
-      batch = batch.empty() ? getBatch(type) : batch;
-    if (batch.empty() || !function.isPublic() ||
-        !function.getBody().hasOneBlock())
-      return;
-    OwningOpRef<func::FuncOp> copy = function.clone();
-    if (failed(flatten(*copy, batch)))
-      return;
-    function.getBody().takeBody(copy->getBody());
-    function.setType(copy->getFunctionType());
+    flattenBatch(getOperation());
+    if (getOperation()
+            .walk(checkSplit<tensor::ExpandShapeOp>)
+            .wasInterrupted() ||
+        getOperation().walk(checkSplit<memref::ExpandShapeOp>).wasInterrupted())
+      signalPassFailure();
   }
 };
 

@@ -20,7 +20,8 @@ namespace {
 /// A tensor's type, at each step to the one in which it is passed.
 struct Passing {
   explicit Passing(RankedTensorType type) : own(type), stored(type) {
-    if (auto quantized = dyn_cast<quant::QuantizedType>(type.getElementType()))
+    if (auto quantized = dyn_cast<quant::QuantizedType>(type.getElementType());
+        quantized && quantized.getStorageType())
       stored = type.clone(quantized.getStorageType());
     Type element = stored.getElementType();
     if (element.isSignlessIntOrFloat())
@@ -196,11 +197,25 @@ static LogicalResult packSignature(func::FuncOp function) {
   return success();
 }
 
+/// Upstream's lowering of the casts takes this for granted.
+static WalkResult checkUniform(Operation *op) {
+  if (!isa<quant::DequantizeCastOp, quant::QuantizeCastOp>(op))
+    return WalkResult::advance();
+  Type type = getElementTypeOrSelf(
+      isa<quant::QuantizeCastOp>(op) ? op->getResult(0) : op->getOperand(0));
+  if (isa<quant::UniformQuantizedType, quant::UniformQuantizedPerAxisType,
+          quant::UniformQuantizedSubChannelType>(type))
+    return WalkResult::advance();
+  return op->emitOpError("expected a !quant.uniform, got ") << type;
+}
+
 namespace {
 
 struct PackSubBytes : quant_opt::impl::PackSubBytesPassBase<PackSubBytes> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
+    if (function.walk(checkUniform).wasInterrupted())
+      return signalPassFailure();
     function.walk(packConstant);
     if (function.isPublic() && !function.isExternal() &&
         failed(packSignature(function)))

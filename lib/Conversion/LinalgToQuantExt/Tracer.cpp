@@ -199,36 +199,63 @@ Value Tracer::visitBody(LinalgOp op, Value scalar, const Point &at) {
   return evaluate(scalar);
 }
 
-Value Tracer::visitExpand(tensor::ExpandShapeOp op, const Point &at) {
-  Point inner;
-  for (const ReassociationIndices &group : op.getReassociationIndices()) {
-    for (int64_t dim : llvm::drop_begin(group))
-      if (countValues(at[dim]) != op.getResultType().getDimSize(dim))
-        return nullptr;
-    inner.push_back(flatten(ArrayRef(at).slice(group.front(), group.size())));
-  }
-  return visit(op.getSrc(), inner);
+/// The row-major position of `at`, if each index covers its dimension.
+static std::optional<Digits> join(ArrayRef<Digits> at,
+                                  ArrayRef<int64_t> shape) {
+  for (auto [index, size] : llvm::drop_begin(llvm::zip(at, shape), !at.empty()))
+    if (countValues(index) != size)
+      return std::nullopt;
+  return flatten(at);
 }
 
-Value Tracer::visitCollapse(tensor::CollapseShapeOp op, const Point &at) {
-  Point inner(op.getSrcType().getRank());
-  for (auto [group, index] : llvm::zip(op.getReassociationIndices(), at)) {
-    Digits rest = index;
-    for (int64_t dim : llvm::reverse(llvm::drop_begin(group))) {
-      auto parts = divide(rest, op.getSrcType().getDimSize(dim));
-      if (!parts)
-        return nullptr;
-      std::tie(rest, inner[dim]) = *parts;
-    }
-    inner[group.front()] = rest;
+LogicalResult Tracer::split(Digits index, ArrayRef<int64_t> shape,
+                            Point &at) const {
+  size_t first = at.size();
+  at.resize(first + shape.size());
+  for (size_t dim = shape.size(); dim-- > 1;) {
+    auto parts = divide(index, shape[dim]);
+    if (!parts)
+      return failure();
+    std::tie(index, at[first + dim]) = *parts;
   }
-  return visit(op.getSrc(), inner);
+  if (!shape.empty())
+    at[first] = index;
+  return success();
+}
+
+Value Tracer::visitReshape(Operation *op, const Point &at) {
+  ArrayRef<int64_t> from = cast<ShapedType>(op->getOperand(0).getType())
+                               .getShape(),
+                    to =
+                        cast<ShapedType>(op->getResult(0).getType()).getShape();
+  // How many dimensions of the source become how many of the result.
+  SmallVector<std::pair<size_t, size_t>> groups;
+  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
+    for (const ReassociationIndices &group : expand.getReassociationIndices())
+      groups.emplace_back(1, group.size());
+  if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op))
+    for (const ReassociationIndices &group : collapse.getReassociationIndices())
+      groups.emplace_back(group.size(), 1);
+  if (groups.empty())
+    groups.emplace_back(from.size(), to.size());
+
+  Point inner;
+  size_t done = 0;
+  for (auto [sources, results] : groups) {
+    std::optional<Digits> index =
+        join(ArrayRef(at).slice(done, results), to.slice(done, results));
+    if (!index ||
+        failed(split(*index, from.slice(inner.size(), sources), inner)))
+      return nullptr;
+    done += results;
+  }
+  return visit(op->getOperand(0), inner);
 }
 
 /// What `quant.dcast` makes of an element of `tensor`.
 Value Tracer::visitQuantized(Value tensor, const Point &at) {
   auto type = cast<quant::QuantizedType>(getElementTypeOrSelf(tensor));
-  auto storage = dyn_cast<IntegerType>(type.getStorageType());
+  auto storage = dyn_cast_if_present<IntegerType>(type.getStorageType());
   if (!storage || !storage.isSignless())
     return nullptr;
   DenseElementsAttr scales, zeros;
@@ -280,12 +307,11 @@ Value Tracer::visitQuantized(Value tensor, const Point &at) {
 
 Value Tracer::visitProducer(OpResult result, const Point &at) {
   Operation *op = result.getOwner();
-  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
-    return visitExpand(expand, at);
-  if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op))
-    return visitCollapse(collapse, at);
-  if (!llvm::none_of(op->getOperandTypes(), llvm::IsaPred<UnrankedTensorType>))
+  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedTensorType>))
     return nullptr;
+  if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp>(
+          op))
+    return visitReshape(op, at);
   if (isa<tensor::CastOp>(op))
     return visit(op->getOperand(0), at);
 

@@ -92,8 +92,10 @@ private:
   mlir::Value visitProducer(mlir::OpResult result, const Point &at);
   mlir::Value visitBody(mlir::linalg::LinalgOp op, mlir::Value scalar,
                         const Point &at);
-  mlir::Value visitExpand(mlir::tensor::ExpandShapeOp op, const Point &at);
-  mlir::Value visitCollapse(mlir::tensor::CollapseShapeOp op, const Point &at);
+  /// Appends the indices into `shape` of the row-major position `index`.
+  mlir::LogicalResult split(Digits index, llvm::ArrayRef<int64_t> shape,
+                            Point &at) const;
+  mlir::Value visitReshape(mlir::Operation *op, const Point &at);
   mlir::Value visitQuantized(mlir::Value tensor, const Point &at);
 
   /// A long chain of elementwise ops is no weight, and its paths multiply.

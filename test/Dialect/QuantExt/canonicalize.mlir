@@ -38,10 +38,12 @@ func.func @identities(%codes: tensor<2x8xi8>, %scales: tensor<2x1xi8>) -> tensor
   return %0 : tensor<2x16xf16>
 }
 
-// The cast folds into the input alone, and the op still verifies.
+// A row count that one operand shows goes to both.
 // CHECK-LABEL: func @matmul
 // CHECK-SAME: (%[[X:[^:]+]]: {{[^%]+}}%[[W:[^:]+]]: {{[^%]+}}%[[Y:[^:]+]]:
-// CHECK-NEXT: quant_ext.matmul transposed ins(%[[X]], %[[W]] : {{.*}} outs(%[[Y]] :
+// CHECK-NOT: linalg.fill
+// CHECK: %[[INIT:.+]] = tensor.cast %[[Y]] : tensor<?x4xf16> to tensor<3x4xf16>
+// CHECK-NEXT: quant_ext.matmul transposed ins(%[[X]], %[[W]] : {{.*}} outs(%[[INIT]] :
 func.func @matmul(%x: tensor<3x8xf16>, %w: tensor<4x8xf16>, %y: tensor<?x4xf16>) -> tensor<?x4xf16> {
   %rows = tensor.cast %x : tensor<3x8xf16> to tensor<?x8xf16>
   %empty = tensor.empty() : tensor<8x4xf16>

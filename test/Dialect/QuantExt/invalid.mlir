@@ -353,9 +353,9 @@ func.func @f(%x: tensor<?x8xf16>, %w: tensor<8x4xf16>, %y: tensor<?x4xf16>) {
 
 // -----
 
-func.func @f(%x: tensor<2x8xf16>, %w: tensor<8x4xf16>, %y: tensor<3x4xf16>) {
-  // expected-error @+1 {{expected result of shape 2x4, got 3x4}}
-  %0 = quant_ext.matmul ins(%x, %w : tensor<2x8xf16>, tensor<8x4xf16>)
+func.func @f(%x: tensor<?x8xf16>, %w: tensor<8x4xf16>, %y: tensor<3x4xf16>) {
+  // expected-error @+1 {{expected result of shape ?x4, got 3x4}}
+  %0 = quant_ext.matmul ins(%x, %w : tensor<?x8xf16>, tensor<8x4xf16>)
       outs(%y : tensor<3x4xf16>) -> tensor<3x4xf16>
   return
 }

@@ -62,6 +62,31 @@ static LogicalResult skipFill(MatmulOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Upstream would fold a cast into one of the two operands, whose rows would
+/// then differ.
+static LogicalResult foldRowCast(MatmulOp op, PatternRewriter &rewriter) {
+  int64_t rows = ShapedType::kDynamic;
+  for (Value operand : {op.getInput(), op.getInit()})
+    if (auto erasing = operand.getDefiningOp<tensor::CastOp>();
+        tensor::canFoldIntoConsumerOp(erasing) && ShapedType::isDynamic(rows))
+      rows = erasing.getSource().getType().getShape().front();
+  RankedTensorType type = op.getType();
+  if (ShapedType::isDynamic(rows) || !type.isDynamicDim(0))
+    return rewriter.notifyMatchFailure(op, "no cast hides its row count");
+  auto refine = [&](TypedValue<RankedTensorType> matrix) {
+    return rewriter.createOrFold<tensor::CastOp>(
+        op.getLoc(),
+        matrix.getType().clone({rows, matrix.getType().getDimSize(1)}), matrix);
+  };
+  SmallVector<Value> operands = op->getOperands();
+  operands.front() = refine(op.getInput());
+  operands.back() = refine(op.getInit());
+  Operation *refined =
+      clone(rewriter, op.getOperation(), operands.back().getType(), operands);
+  rewriter.replaceOpWithNewOp<tensor::CastOp>(op, type, refined->getResult(0));
+  return success();
+}
+
 static LogicalResult dropUnitRotation(RotateHadamardOp op,
                                       PatternRewriter &rewriter) {
   if (op.getBlock() != 1)
@@ -94,6 +119,7 @@ void QuantExtDialect::getCanonicalizationPatterns(
   patterns.add(dropUnitGlobal);
   patterns.add(absorbTranspose);
   patterns.add(skipFill);
+  patterns.add(foldRowCast, /*benefit=*/2);
   patterns.add(dropUnitRotation);
   patterns.add(resolveSize);
 }

@@ -17,13 +17,8 @@ LogicalResult MatmulOp::verify() {
     return emitOpError("expected a weight of the input's type ")
            << input.getElementType() << ", got " << weight.getElementType();
   int64_t rows = input.getDimSize(0);
-  if (failed(verifyShape(*this, "input", getInput(), {rows, depth})))
-    return failure();
-  // Upstream folds a cast into either operand alone.
-  if (int64_t own = getInit().getType().getDimSize(0);
-      ShapedType::isDynamic(own) || ShapedType::isDynamic(rows))
-    rows = own;
-  if (failed(verifyShape(*this, "result", getInit(), {rows, columns})))
+  if (failed(verifyShape(*this, "input", getInput(), {rows, depth})) ||
+      failed(verifyShape(*this, "result", getInit(), {rows, columns})))
     return failure();
   return getBias() ? verifyShape(*this, "bias", getBias(), columns) : success();
 }

@@ -213,7 +213,7 @@ TilingResult Slicer::emit(const Box &elements,
             .clone(decomposeMixedValues(computed.back().sizes).first));
   }
   tiled.tiledOps = {mlir::clone(b, op, types, operands)};
-  for (auto [number, part] : parts) {
+  for (const auto &[number, part] : parts) {
     Value result = tiled.tiledOps.front()->getResult(number);
     Box inner = part;
     for (auto [offset, start] :
