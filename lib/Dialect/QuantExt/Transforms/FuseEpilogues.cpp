@@ -260,6 +260,11 @@ static SmallVector<Product> choose(GenericOp generic, std::string &reason) {
   return {};
 }
 
+/// Whether `op` is pointwise, and only others of that kind read its result.
+static bool isUnused(Operation *op) {
+  return isPointwise(op) && llvm::all_of(op->getUsers(), isUnused);
+}
+
 namespace {
 
 struct FuseEpilogues : ext::impl::FuseEpiloguesPassBase<FuseEpilogues> {
@@ -268,8 +273,11 @@ struct FuseEpilogues : ext::impl::FuseEpiloguesPassBase<FuseEpilogues> {
     linalg::populateElementwiseOpsFusionPatterns(
         patterns, [](OpOperand *operand) {
           Operation *producer = operand->get().getDefiningOp();
+          // What the last fusion replaced may not be erased yet.
           return isPointwise(producer) && isPointwise(operand->getOwner()) &&
-                 llvm::all_equal(producer->getUsers());
+                 llvm::all_of(producer->getUsers(), [&](Operation *user) {
+                   return user == operand->getOwner() || isUnused(user);
+                 });
         });
     linalg::populateEraseUnusedOperandsAndResultsPatterns(patterns);
     SmallVector<Operation *> ops;
