@@ -160,9 +160,10 @@ void Search::addAll(Family family, unsigned rows, Scaling scaling,
           if (family != Family::Tile || split > 1 || occupancy > 1 ||
               problems.front().isDiagonal)
             continue;
-          addKind(false, true, false);
+          if (target.hasTensorMaps)
+            addKind(false, true, false);
           for (bool multicast : {false, true})
-            if (warpsK == 1)
+            if (warpsK == 1 && (!multicast || target.hasTensorMaps))
               addKind(false, multicast, true);
         }
   }
@@ -191,7 +192,8 @@ static Search explore(ArrayRef<Problem> problems, const TargetInfo &target) {
                                                kMaxPrologueInstructions);
   });
   if (!isLight || !problems.front().front)
-    if (target.hasWarpgroupMma && rows == kMaxStreamRows)
+    if (target.hasWarpgroupMma && target.hasDependentLaunch &&
+        rows == kMaxStreamRows)
       search.addAll(Family::Tile, rows, Scaling::Fragment, /*occupancy=*/2);
   for (bool prologue : {isLight, false}) {
     for (unsigned occupancy = target.hasDependentLaunch ? 2 : 1; occupancy > 0;

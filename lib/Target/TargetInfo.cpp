@@ -29,7 +29,7 @@ static constexpr TargetInfo modern(TargetInfo target, StringLiteral ptx,
                                    bool TargetInfo::*mma) {
   target.ptx = ptx;
   target.hasBulkCopies = target.hasClusters = target.hasDependentLaunch = true;
-  target.hasFp8Conversion = target.*mma = true;
+  target.hasTensorMaps = target.hasFp8Conversion = target.*mma = true;
   return target;
 }
 
@@ -46,6 +46,14 @@ static constexpr TargetInfo kTargets[] = {
     modern(ampere("sm_120a", 170, 100, 1.8, 210), "+ptx88",
            &TargetInfo::hasScaledMma),
 };
+
+/// What is left for a host that can only pass pointers to `cuLaunchKernel`, and
+/// checks no kernel's result. Clusters stay, as a kernel states its own.
+static TargetInfo plain(TargetInfo target) {
+  target.hasTensorMaps = target.hasDependentLaunch = false;
+  target.hasScaledMma = target.hasTensorMemory = false;
+  return target;
+}
 
 unsigned TargetInfo::getRegistersPerThread(unsigned warps,
                                            unsigned occupancy) const {
@@ -73,10 +81,11 @@ std::string quant_opt::describeUnknownTarget(StringRef chip) {
 
 FailureOr<TargetInfo> quant_opt::lookupTarget(Operation *op, StringRef chip,
                                               unsigned multiprocessors) {
+  bool isPlain = chip.consume_back(kPlainLaunches);
   const TargetInfo *known = findTarget(chip);
   if (!known)
     return emitError(op->getLoc(), describeUnknownTarget(chip));
-  TargetInfo target = *known;
+  TargetInfo target = isPlain ? plain(*known) : *known;
   if (multiprocessors != 0)
     target.multiprocessors = multiprocessors;
   return target;

@@ -15,8 +15,10 @@ struct TargetInfo {
   /// The PTX version to emit, as an LLVM feature.
   llvm::StringLiteral ptx;
   unsigned multiprocessors;
-  /// The copy engine, with tensor maps, and barriers that count bytes.
+  /// The copy engine, and barriers that count bytes.
   bool hasBulkCopies;
+  /// It also copies tiles of a matrix, which a launch must describe to it.
+  bool hasTensorMaps = false;
   bool hasClusters;
   /// A kernel can start before its predecessor in the stream has ended.
   bool hasDependentLaunch;
@@ -50,6 +52,10 @@ const TargetInfo *findTarget(llvm::StringRef chip);
 
 /// The message that refuses an unknown `chip`.
 std::string describeUnknownTarget(llvm::StringRef chip);
+
+/// After a chip's name, asks `lookupTarget` for the facts of kernels that take
+/// no tensor map and no launch attribute.
+inline constexpr llvm::StringLiteral kPlainLaunches = "-plain";
 
 /// The facts about `chip`, with `multiprocessors` SMs unless that is 0. An
 /// unknown chip is reported on `op`.

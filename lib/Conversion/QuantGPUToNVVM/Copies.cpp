@@ -129,7 +129,7 @@ static void copyRecordsByLanes(Emitter &b, RingPutOp op, Value data) {
 }
 
 /// The lanes cover four lines of a panel, and go down its rows.
-static void copyMatrixByLanes(Emitter &b, RingPutOp op, Value data) {
+static void copyEdgeByLanes(Emitter &b, RingPutOp op, Value data) {
   TileType tile = op.getRing().getType().getTile();
   int64_t rows = tile.getShape()[0], width = tile.getPanelWidth();
   int64_t depth = op.getSource().getType().getDimSize(1);
@@ -150,6 +150,42 @@ static void copyMatrixByLanes(Emitter &b, RingPutOp op, Value data) {
           (piece * kPieceBytes).to(i64);
       copyPiece(b, advance(b, data, to), advance(b, base, from),
                 inside.toI32() * kPieceBytes);
+    }
+  });
+}
+
+/// One warp keeps up with the tensor cores only if it computes no addresses, so
+/// a tile that lies inside the matrix is copied at constant offsets.
+static void copyMatrixByLanes(Emitter &b, RingPutOp op, Value data) {
+  constexpr int64_t kLinePieces = TileType::kLineBytes / kPieceBytes;
+  constexpr int64_t kSwizzleRows = 8;
+  TileType tile = op.getRing().getType().getTile();
+  int64_t rows = tile.getShape()[0], columns = tile.getShape()[1];
+  if (rows % kSwizzleRows != 0)
+    return copyEdgeByLanes(b, op, data);
+  int64_t depth = op.getSource().getType().getDimSize(1);
+  Int firstRow(b, op.getOffsets()[0]), firstK(b, op.getOffsets()[1]);
+  Int allRows = Int(b, memref::DimOp::create(b, op.getSource(), 0)).toI32();
+  Int inside =
+      (firstRow + (rows - 1) < allRows) & (firstK + (columns - 1) < depth);
+  emitIf(b, inside.equals(0), [&] { copyEdgeByLanes(b, op, data); });
+  emitIf(b, inside, [&] {
+    Type i64 = b.getI64Type();
+    Int row = getLane(b) / kLinePieces, piece = getLane(b) % kLinePieces;
+    Int element = (firstRow + row).to(i64) * depth + firstK.to(i64);
+    Value from = advance(b, getGlobal(b, op.getSource()),
+                         element * tile.getElementBytes() +
+                             (piece * kPieceBytes).to(i64));
+    for (int64_t down = 0; down < rows; down += kWarpSize / kLinePieces) {
+      int64_t phase = down % kSwizzleRows;
+      Value to = advance(b, data,
+                         getTileByte(tile, row + phase, Int::i32(b, 0), piece));
+      for (int64_t k = 0; k < columns; k += tile.getPanelWidth()) {
+        int64_t line = k / tile.getPanelWidth() * rows + down - phase;
+        int64_t byte = (down * depth + k) * tile.getElementBytes();
+        copyPiece(b, advance(b, to, Int::i32(b, line * TileType::kLineBytes)),
+                  advance(b, from, Int::constant(b, i64, byte)));
+      }
     }
   });
 }

@@ -13,7 +13,9 @@ void emitCopy(Emitter &b, RingPutOp op, mlir::Value tile, mlir::Value barrier);
 
 /// Whether each lane copies a part, and arrives at that barrier.
 inline bool isCopiedByLanes(TileType tile, const TargetInfo &target) {
-  return !target.hasBulkCopies || tile.holdsScales();
+  bool isMatrix = tile.getShape().size() == 2;
+  return !(isMatrix ? target.hasTensorMaps : target.hasBulkCopies) ||
+         tile.holdsScales();
 }
 
 } // namespace quant_opt::kernel

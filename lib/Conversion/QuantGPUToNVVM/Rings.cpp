@@ -89,6 +89,15 @@ static Replacement lowerGet(Emitter &b, RingGetOp op,
                             RingGetOp::Adaptor operands) {
   Slot slot = getSlot(b, op.getRing(), operands.getRing(), op.getStep());
   awaitPhase(b, slot.full, slot.parity);
+  // Warpgroups read through another proxy than the one that lanes write by.
+  TileType tile = op.getRing().getType().getTile();
+  ext::ScheduleAttr schedule =
+      getSchedule(op->getParentOfType<gpu::LaunchOp>());
+  if (schedule && schedule.getFamily() == ext::Family::Tile &&
+      isCopiedByLanes(tile, b.target) && !tile.holdsScales())
+    NVVM::FenceProxyOp::create(
+        b, NVVM::ProxyKind::async_shared,
+        b.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
   return {slot.data};
 }
 
