@@ -8,12 +8,14 @@
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "quant-opt/IREE/Passes.h"
 #include "quant-opt/Pipelines/Pipelines.h"
 
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   quant_opt::registerDialects(registry);
   quant_opt::registerPasses();
+  quant_opt::iree::registerIREEPasses();
   mlir::registerTransformsPasses();
 
   // What a host would run on our ops, though no pipeline of ours does.
