@@ -44,9 +44,9 @@ def WidenSubBytesPass : Pass<"quant-widen-sub-bytes", "::mlir::func::FuncOp"> {
 def FlattenBatchesPass : Pass<"quant-flatten-batches", "::mlir::func::FuncOp"> {
   let summary = "Passes a dynamic batch of rows as one matrix";
   let description = [{
-    A compiled function has one dynamic size. If all that it does with
-    `tensor<?x?xK>` or `tensor<4x?xK>` is to collapse it to rows, then it takes
-    and returns `tensor<?xK>` instead. Expects that no function calls another.
+    A compiled function has one dynamic size. If it treats all rows of a
+    `tensor<?x?xK>` or `tensor<4x?xK>` alike, then it takes and returns
+    `tensor<?xK>` instead. Expects that no function calls another.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::tensor::TensorDialect"];
