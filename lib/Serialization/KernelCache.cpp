@@ -2,7 +2,9 @@
 
 #include "quant-opt/Serialization/KernelCache.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "quant-opt/Runtime/Cache.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/FileSystem.h"
@@ -15,6 +17,19 @@ StringRef KernelCache::getSymbol(gpu::GPUModuleOp module) {
   return llvm::all_of(number, llvm::isDigit) && !module.lookupSymbol(stem)
              ? stem
              : module.getName();
+}
+
+/// Folding leaves a kernel's constants in an order that depends on the kernels
+/// around it. This orders them by first use, which changes no instruction.
+static void sortConstants(LLVM::LLVMFuncOp function) {
+  llvm::SetVector<Operation *> constants;
+  function.walk([&](Operation *op) {
+    for (Value operand : op->getOperands())
+      if (auto constant = operand.getDefiningOp<LLVM::ConstantOp>())
+        constants.insert(constant);
+  });
+  for (Operation *constant : constants)
+    constant->moveBefore(&function.front(), function.front().begin());
 }
 
 /// A hash of all that the machine code depends on, but for the compiler's
@@ -61,6 +76,8 @@ FailureOr<Assembly> KernelCache::assemble(gpu::GPUModuleOp module,
   if (Operation *kernel = renamed->lookupSymbol(module.getName()))
     SymbolTable::setSymbolName(kernel, getSymbol(module));
   renamed->setName(getSymbol(module));
+  for (auto function : renamed->getOps<LLVM::LLVMFuncOp>())
+    sortConstants(function);
   std::string key = getKey(*renamed, ptxas, chip);
 
   std::unique_lock all(mutex);
