@@ -7,6 +7,7 @@
 #include "quant-opt/Pipelines/CompileGpu.h"
 #include "quant-opt/Runtime/Error.h"
 #include "quant-opt/Target/TargetInfo.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 using namespace mlir;
 using quant_opt::ext::QuantExtDialect;
@@ -58,31 +59,25 @@ void emptyInitializers(ModuleOp module) {
   }
 }
 
-std::vector<std::string> spell(ArrayRef<Attribute> schedules) {
-  std::vector<std::string> texts;
-  for (Attribute schedule : schedules)
-    llvm::raw_string_ostream(texts.emplace_back()) << schedule;
-  return texts;
-}
-
 /// Why a lowered `module` does without one of its `plans`; null if it has all.
 const char *findRefusal(ModuleOp module, const ext::Plans &plans) {
-  SmallVector<Attribute> used;
+  std::vector<std::string> used, avoided;
   for (auto source : module.getOps<gpu::GPUModuleOp>())
     for (Operation &op : *source.getBody())
       if (Attribute schedule =
               op.getAttr(kernel::QuantGPUDialect::kScheduleAttr))
-        used.push_back(schedule);
-  auto avoided = module->getAttrOfType<ArrayAttr>(QuantExtDialect::kAvoidAttr);
+        used.push_back(llvm::to_string(schedule));
+  if (auto slow = module->getAttrOfType<ArrayAttr>(QuantExtDialect::kAvoidAttr))
+    for (Attribute schedule : slow)
+      avoided.push_back(llvm::to_string(schedule));
   for (const auto &byRows : llvm::make_second_range(plans)) {
     for (const ext::Plan &plan : llvm::make_second_range(byRows)) {
       // The kernel of a launch is known by its last matmul's schedule.
       if (plan.schedules.empty())
         continue;
-      if (avoided &&
-          llvm::is_contained(spell(avoided.getValue()), plan.schedules.back()))
+      if (llvm::is_contained(avoided, plan.schedules.back()))
         return "short of registers";
-      if (!llvm::is_contained(spell(used), plan.schedules.back()))
+      if (!llvm::is_contained(used, plan.schedules.back()))
         return "does not apply";
     }
   }

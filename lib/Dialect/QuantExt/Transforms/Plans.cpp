@@ -2,6 +2,7 @@
 
 #include "Ranges.h"
 #include "mlir/AsmParser/AsmParser.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 #include <set>
 
@@ -187,7 +188,7 @@ std::vector<std::string> ext::listProblems(ModuleOp module) {
 static Plan spell(ArrayRef<ScheduleAttr> schedules, bool decodesOnce) {
   Plan plan = {{}, decodesOnce};
   for (ScheduleAttr schedule : schedules)
-    llvm::raw_string_ostream(plan.schedules.emplace_back()) << schedule;
+    plan.schedules.push_back(llvm::to_string(schedule));
   return plan;
 }
 
