@@ -10,6 +10,10 @@ import quant_opt
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--programs", type=int, default=40, help="how many random programs to test")
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
 def device(request):
     return request.param
