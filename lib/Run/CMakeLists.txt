@@ -1,2 +1,2 @@
-quant_opt_library(QuantOptRun HostTensor.cpp Random.cpp Replay.cpp Workload.cpp
-                  LINK QuantOptRuntime)
+quant_opt_library(QuantOptRun HostTensor.cpp Meaning.cpp Random.cpp Replay.cpp Workload.cpp
+                  LINK QuantOptProgram QuantOptQuantExt QuantOptRuntime)

@@ -2,8 +2,7 @@
 
 #include "quant-opt/Run/Random.h"
 
-#include "llvm/ADT/STLExtras.h"
-
+#include <algorithm>
 #include <random>
 
 using quant_opt::runtime::TensorType;
@@ -11,56 +10,64 @@ using quant_opt::runtime::TensorType;
 namespace quant_opt::run {
 namespace {
 
-/// The scale at which a layer keeps its input's magnitude, taking the width of
-/// the first activations for the length of every sum.
-double getUnitScale(std::span<const TensorType> types,
-                    std::span<const uint32_t> weightArguments) {
-  // The standard deviation of a random 4-bit code less a random zero point.
-  constexpr double kCodeDeviation = 6.5;
-  for (auto [index, type] : llvm::enumerate(types))
-    if (!llvm::is_contained(weightArguments, index) &&
-        getSemantics(type.element) && type.shape.size() >= 2 &&
-        type.shape.back() > 0)
-      return 1 / (kCodeDeviation * std::sqrt(type.shape.back()));
-  return 1 / kCodeDeviation;
+void fillBits(HostTensor &tensor, std::mt19937_64 &engine) {
+  for (size_t at = 0; at < tensor.bytes.size(); at += sizeof(uint64_t)) {
+    uint64_t bits = engine();
+    std::memcpy(&tensor.bytes[at], &bits,
+                std::min(sizeof(bits), tensor.bytes.size() - at));
+  }
 }
 
-/// Integers are random bits. Floats are near `scale` if it is given, and else
-/// standard normal.
-HostTensor makeRandom(const TensorType &type, uint64_t seed,
-                      std::optional<double> scale) {
-  HostTensor tensor(type);
-  std::mt19937_64 engine(seed);
-  if (!getSemantics(type.element)) {
-    for (size_t at = 0; at < tensor.bytes.size(); at += sizeof(uint64_t)) {
-      uint64_t bits = engine();
-      std::memcpy(&tensor.bytes[at], &bits,
-                  std::min(sizeof(bits), tensor.bytes.size() - at));
-    }
-    return tensor;
-  }
+/// Near `size` unless that is 0.
+void fillFloats(HostTensor &tensor, double size, std::mt19937_64 &engine) {
   std::uniform_real_distribution nearOne(0.5, 1.5);
   std::normal_distribution normal;
   // Drawing and rounding are slow. After a prime count, no two rows are alike.
   constexpr size_t kPeriod = 262139;
   for (size_t i = 0; i < std::min(tensor.size(), kPeriod); ++i)
-    tensor.set(i, scale ? *scale * nearOne(engine) : normal(engine));
-  size_t period = kPeriod * runtime::getByteSize(type.element);
+    tensor.set(i, size != 0 ? size * nearOne(engine) : normal(engine));
+  size_t period = kPeriod * runtime::getByteSize(tensor.type.element);
   for (size_t at = period; at < tensor.bytes.size(); at += period)
     std::memcpy(&tensor.bytes[at], tensor.bytes.data(),
                 std::min(period, tensor.bytes.size() - at));
-  return tensor;
+}
+
+/// Each run of `length` is a permutation, with its entries divided by
+/// `repeats`.
+void fillIndices(HostTensor &tensor, size_t length, size_t repeats,
+                 std::mt19937_64 &engine) {
+  size_t width = runtime::getByteSize(tensor.type.element);
+  std::vector<uint64_t> run(length);
+  for (size_t i = 0; i < length; ++i)
+    run[i] = i / repeats;
+  for (size_t i = 0; i < tensor.size(); ++i) {
+    if (i % length == 0)
+      std::ranges::shuffle(run, engine);
+    std::memcpy(&tensor.bytes[i * width], &run[i % length], width);
+  }
 }
 
 } // namespace
 
-HostTensor makeRandomArgument(std::span<const TensorType> types,
-                              std::span<const uint32_t> weightArguments,
-                              size_t index, int64_t rows, double gain) {
-  std::optional<double> scale;
-  if (llvm::is_contained(weightArguments, index))
-    scale = gain * getUnitScale(types, weightArguments);
-  return makeRandom(withRows(types[index], rows), index, scale);
+HostTensor makeRandom(const TensorType &type, const Meaning &meaning,
+                      uint64_t seed, double gain) {
+  HostTensor tensor(type);
+  std::mt19937_64 engine(seed);
+  tensor.type.element = meaning.floats.value_or(type.element);
+  double size = meaning.size * (meaning.isGain ? gain : 1);
+  // These floats have no sign.
+  if (size == 0 && tensor.type.element == runtime::ElementType::F8E8M0FNU)
+    size = 1;
+  if (getSemantics(tensor.type.element))
+    fillFloats(tensor, size, engine);
+  else if (meaning.groupSize != 0)
+    fillIndices(tensor, tensor.size(), meaning.groupSize, engine);
+  else if (meaning.permutes != 0)
+    fillIndices(tensor, meaning.permutes, 1, engine);
+  else
+    fillBits(tensor, engine);
+  tensor.type = type;
+  return tensor;
 }
 
 } // namespace quant_opt::run

@@ -132,6 +132,7 @@ bool Tuner::makeInputs(double gain) {
     given.assign(items, items + options.arguments.count);
   given.resize(std::max(given.size(), types.size()));
   preparer->checkGiven({given.data(), given.size()});
+  std::vector<run::Meaning> meanings = run::findMeanings(program);
   bool hasGain = false;
   inputs.clear();
   for (auto [index, type, tensor] : llvm::enumerate(types, given)) {
@@ -140,15 +141,10 @@ bool Tuner::makeInputs(double gain) {
       std::memcpy(bytes.data(), tensor.data, bytes.size());
       continue;
     }
-    inputs.push_back(run::makeRandomArgument(
-        types, program.getWeightArguments(), index, rowCounts.back(), gain));
-    if (run::getSemantics(type.element)) {
-      hasGain |= llvm::is_contained(program.getWeightArguments(), index);
-      continue;
-    }
-    // As FP8 codes, these bytes are NaN.
-    for (uint8_t &byte : inputs.back().bytes)
-      byte -= static_cast<uint8_t>((byte & 0x7f) == 0x7f);
+    inputs.push_back(run::makeRandom(withRows(type, rowCounts.back()),
+                                     meanings[index], index, gain));
+    hasGain |= meanings[index].isGain &&
+               run::getSemantics(meanings[index].floats.value_or(type.element));
   }
   return hasGain;
 }

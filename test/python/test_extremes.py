@@ -1,6 +1,5 @@
 """Sizes and values at which 32-bit offsets, grids and 16-bit floats give out."""
 
-
 import numpy as np
 import pytest
 import torch

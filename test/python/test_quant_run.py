@@ -8,9 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+from formats import FORMATS, givens_rotation
 from oracle import relative_error
+from oracle_ops import random_givens
 from test_compile import ADD, LAYER, LINEAR, K, elementwise, tensors
+from test_raise import mxfp4_layer, mxfp4_matmul, nvfp4, super_blocks
+from upstream import Function
 
 TOOL = Path(__file__).parents[2] / "build" / "bin" / "quant-run"
 pytestmark = pytest.mark.skipif(not TOOL.exists(), reason="needs build/bin/quant-run")
@@ -62,6 +67,29 @@ def test_checks_and_times_random_inputs(run, device):
     assert 0.5 < y.std() < 3
     run(LINEAR, f"--device={device}", "--rows=33", "--output=again.npy")
     np.testing.assert_array_equal(np.load("again.npy"), y)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["gptq4-act-order", "gptq4-uneven", "gptq8", "hqq4", "nvfp4-compressed", "fp8-block-e8m0"],
+)
+def test_random_inputs_suit_the_format(run, load, name, device):
+    linear = load(FORMATS[name].make(256, 64), FORMATS[name].writer)
+    linear.rotation = givens_rotation(random_givens(256))
+    run(linear.ir(torch.float16, 40), f"--device={device}", "--check", "--output=y.npy")
+    assert 0.3 < np.load("y.npy").std() < 3
+
+
+@pytest.mark.parametrize("form", [mxfp4_matmul, mxfp4_layer, nvfp4, super_blocks])
+def test_random_inputs_suit_raised_ir(run, form, device):
+    f = Function()
+    run(f.finish(form(f)[0]), f"--device={device}", "--check", "--output=y.npy")
+    assert 0.1 < np.load("y.npy").std() < 10
+
+
+def test_the_check_says_when_the_inputs_are_to_blame(run):
+    ir = elementwise("%r = math.sqrt %a : f32", "f32", "f32")
+    assert "not finite either" in run(ir, "--device=cpu", "--check", status=1)
 
 
 @pytest.mark.parametrize("rows", [1, 7, 33, 200])

@@ -14,7 +14,7 @@ namespace quant_opt::run {
 static constexpr int64_t kDefaultRows = 7;
 
 std::vector<HostTensor> makeInputs(std::span<const TensorType> types,
-                                   std::span<const uint32_t> weightArguments,
+                                   std::span<const Meaning> meanings,
                                    std::span<const std::string> paths,
                                    std::optional<int64_t> rows) {
   if (paths.size() > types.size())
@@ -36,9 +36,10 @@ std::vector<HostTensor> makeInputs(std::span<const TensorType> types,
 
   std::vector<HostTensor> inputs;
   for (auto [index, file] : llvm::enumerate(files))
-    inputs.push_back(file ? std::move(*file)
-                          : makeRandomArgument(types, weightArguments, index,
-                                               rows.value_or(kDefaultRows)));
+    inputs.push_back(
+        file ? std::move(*file)
+             : makeRandom(withRows(types[index], rows.value_or(kDefaultRows)),
+                          meanings[index], index));
   return inputs;
 }
 

@@ -4,6 +4,7 @@
 #define QUANT_OPT_TOOLS_QUANT_RUN_INPUTS_H
 
 #include "quant-opt/Run/HostTensor.h"
+#include "quant-opt/Run/Meaning.h"
 
 #include <span>
 
@@ -13,7 +14,7 @@ namespace quant_opt::run {
 /// empty or missing the tensor is random, and the same on every run. `rows`
 /// defaults to the row count of the files, and else to a small batch.
 std::vector<HostTensor> makeInputs(std::span<const runtime::TensorType> types,
-                                   std::span<const uint32_t> weightArguments,
+                                   std::span<const Meaning> meanings,
                                    std::span<const std::string> paths,
                                    std::optional<int64_t> rows);
 

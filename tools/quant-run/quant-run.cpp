@@ -134,6 +134,10 @@ bool check(const Options &options, const Program &program,
     std::cout << "check of result " << i << (isClose ? " passed" : " failed")
               << ": relative error " << std::scientific << std::setprecision(1)
               << error << ", tolerance " << tolerance << '\n';
+    if (std::isnan(
+            getRelativeError(reference.results[i], reference.results[i])))
+      std::cout << "the evaluation in f64 is not finite either; give arguments "
+                   "that suit the function with --input\n";
     passed &= isClose;
   }
   return passed;
@@ -212,7 +216,7 @@ bool runFile(const Options &options) {
                 options.outputs.size());
   std::vector<HostTensor> inputs = makeInputs(
       function.arguments,
-      program ? program->getWeightArguments() : function.weightArguments,
+      program ? findMeanings(*program) : guessMeanings(function),
       {options.inputs.begin(), options.inputs.end()},
       options.rows.getNumOccurrences() ? std::optional<int64_t>(options.rows)
                                        : std::nullopt);
