@@ -1,4 +1,5 @@
 quant_opt_library(QuantOptQuantExt
+  Annotations.cpp
   Bytecode.cpp
   Canonicalize.cpp
   FormatOps.cpp
@@ -6,5 +7,6 @@ quant_opt_library(QuantOptQuantExt
   Hadamard.cpp
   LayerOps.cpp
   LayoutOps.cpp
+  Limits.cpp
   QuantExtAttrs.cpp
   QuantExtOps.cpp)

@@ -64,6 +64,10 @@ static LogicalResult verifyExtra(FusedMatmulOp op, const Extra &extra) {
 }
 
 LogicalResult FusedMatmulOp::verify() {
+  if (hasPanels() && failed(verifyAtMost(*this, "panels along K",
+                                         getInput().getType().getDimSize(0),
+                                         kMaxWidth / RecordAttr::kDepth)))
+    return failure();
   if (getDepth() <= 0 || getDepth() % kDepthMultiple != 0)
     return emitOpError("expected K to be a static multiple of ")
            << kDepthMultiple << ", got " << formatShape(getDepth());

@@ -58,7 +58,10 @@ LogicalResult RotateGivensOp::verify() {
   int64_t rounds = getPairs().getType().getDimSize(0);
   if (group % 2 != 0)
     return emitOpError("expected groups of an even size, got ") << group;
+  constexpr int64_t kMaxGroup = 4096, kMaxRounds = 256;
   return success(
+      succeeded(verifyAtMost(*this, "channels in a group", group, kMaxGroup)) &&
+      succeeded(verifyAtMost(*this, "rounds", rounds, kMaxRounds)) &&
       succeeded(verifyWidth(*this, group)) &&
       succeeded(verifyShape(*this, "pairs", getPairs(), {rounds, width})) &&
       succeeded(
@@ -73,7 +76,10 @@ LogicalResult RotateHadamardOp::verify() {
                        "of two times 1, 12, "
                        "20, 28, 36, 52, 60, 108, 140, 156 or 172, got ")
            << block;
-  return verifyWidth(*this, block);
+  constexpr int64_t kMaxBlock = 1 << 20;
+  return success(
+      succeeded(verifyAtMost(*this, "channels in a block", block, kMaxBlock)) &&
+      succeeded(verifyWidth(*this, block)));
 }
 
 LogicalResult GateOp::verify() {

@@ -14,8 +14,12 @@ LogicalResult SortGroupsOp::verify() {
   if (rows <= 0)
     return emitOpError("expected a static number of rows, got ")
            << formatShape(rows);
-  int64_t length =
-      getLength(rows, getCountAttr().getInt(), getAlignmentAttr().getInt());
+  int64_t count = getCountAttr().getInt(), step = getAlignmentAttr().getInt();
+  if (failed(verifyAtMost(*this, "rows", rows, kMaxWidth)) ||
+      failed(verifyAtMost(*this, "groups", count, kMaxWidth)) ||
+      failed(verifyAtMost(*this, "rows of alignment", step, kMaxWidth)))
+    return failure();
+  int64_t length = getLength(rows, count, step);
   if (getType().getDimSize(0) < length)
     return emitOpError("expected room for ")
            << length << " rows, got " << formatShape(getType().getShape());
@@ -52,6 +56,9 @@ RecordAttr RepackOp::inferRecord(FormatAttr format, int64_t depth,
 
 LogicalResult RepackOp::verify() {
   int64_t depth = getDepthAttr().getInt(), columns = getColumnsAttr().getInt();
+  if (failed(verifyAtMost(*this, "rows", depth, kMaxWidth)) ||
+      failed(verifyAtMost(*this, "columns", columns, kMaxWidth)))
+    return failure();
   SmallVector<int64_t> shape = {depth, columns};
   if (getTransposed())
     std::swap(shape[0], shape[1]);
@@ -83,13 +90,17 @@ LogicalResult RepackOp::verify() {
 }
 
 LogicalResult PairRecordsOp::verify() {
-  int64_t depth = getType().getDimSize(0) * RecordAttr::kDepth;
-  int64_t columns = getColumnsAttr().getInt();
+  int64_t steps = getType().getDimSize(0), columns = getColumnsAttr().getInt();
+  if (failed(verifyAtMost(*this, "records along K", steps, kMaxWidth)) ||
+      failed(verifyAtMost(*this, "columns", columns, kMaxWidth)))
+    return failure();
+  int64_t depth = steps * RecordAttr::kDepth;
   for (auto [source, offset] :
        {std::pair(getFirst(), getFirstOffsetAttr().getInt()),
         std::pair(getSecond(), getSecondOffsetAttr().getInt())}) {
     int64_t held = source.getType().getDimSize(1) * RecordAttr::kColumns;
-    if (failed(verifyShape(
+    if (failed(verifyAtMost(*this, "columns of offset", offset, kMaxWidth)) ||
+        failed(verifyShape(
             *this, "source", source,
             getRecord().getShape(depth, std::max(held, offset + columns)))))
       return failure();
@@ -112,7 +123,12 @@ LogicalResult RepackPanelsOp::verify() {
   if (!record)
     return emitOpError("expected NVFP4 or MXFP4 with blocks along K, got ")
            << getFormat();
+  if (getDepth() <= 0 || (getLines() <= 0 && ShapedType::isStatic(getLines())))
+    return emitOpError("expected a static K, and at least one line, got ")
+           << formatShape(getShape());
   return success(
+      succeeded(verifyAtMost(*this, "terms along K", getDepth(), kMaxWidth)) &&
+      succeeded(verifyAtMost(*this, "lines", getLines(), kMaxStaticRows)) &&
       succeeded(verifyStored(*this, getFormat(),
                              {getCodes(), getScales(), nullptr, nullptr},
                              getShape())) &&

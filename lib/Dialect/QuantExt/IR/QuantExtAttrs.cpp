@@ -40,6 +40,9 @@ LogicalResult PackingAttr::verify(ErrorEmitter emitError, unsigned axis,
                                   ArrayRef<int64_t> order) {
   if (axis > 1)
     return emitError() << "expected packing axis 0 or 1, got " << axis;
+  if (constexpr size_t kWordBits = 32; order.size() > kWordBits)
+    return emitError() << "expected an order of at most " << kWordBits
+                       << " lanes, got " << order.size();
   auto lanes = llvm::to_vector(llvm::seq<int64_t>(order.size()));
   if (!std::is_permutation(order.begin(), order.end(), lanes.begin()))
     return emitError() << "expected the lane order to be a permutation, got ["
@@ -88,6 +91,9 @@ LogicalResult FormatAttr::verify(ErrorEmitter emitError, Type code,
   if (block.size() != 2 || block[0] < 1 || block[1] < 1)
     return emitError() << "expected a block of two positive sizes, got ["
                        << block << "]";
+  if (std::max(block[0], block[1]) > kMaxStaticRows)
+    return emitError() << "expected a block's sizes to be at most "
+                       << kMaxStaticRows << ", got [" << block << "]";
   if (zero && (zeroPacking || zeroOffset != 0 || !isPlainFloat(zero)))
     return emitError()
            << "expected float zero points of f32, f16 or bf16, with "

@@ -46,45 +46,45 @@ int64_t quant_opt::ext::countBlocks(int64_t size, int64_t each) {
                                      : llvm::divideCeilSigned(size, each);
 }
 
-/// Whether all that `value` leads to is the weight of some layer.
-static bool feedsOnlyWeights(Value value, DenseSet<Value> &seen) {
-  if (!seen.insert(value).second)
-    return true;
-  auto type = dyn_cast<ShapedType>(value.getType());
-  return (!type || type.hasStaticShape()) &&
-         llvm::all_of(value.getUses(), [&](OpOperand &use) {
-           Operation *user =
-               value.getParentBlock()->findAncestorOpInBlock(*use.getOwner());
-           if (!user || user->getNumResults() == 0 || isa<FusedMatmulOp>(user))
-             return false;
-           if (auto panels = dyn_cast<RepackPanelsOp>(user))
-             return panels.getWeight();
-           if (isa<RepackOp, SortGroupsOp>(user) ||
-               (isa<MatmulOp>(user) && use.getOperandNumber() == 1) ||
-               (isa<RotateGivensOp>(user) && use.getOperandNumber() != 0))
-             return true;
-           return !isa<MatmulOp>(user) && isMemoryEffectFree(user) &&
-                  llvm::all_of(user->getResults(), [&](Value result) {
-                    return feedsOnlyWeights(result, seen);
-                  });
-         });
+/// Whether `user` takes `use` as a weight, or as a rotation's table.
+static bool takesAsWeight(Operation *user, OpOperand &use) {
+  auto panels = dyn_cast<RepackPanelsOp>(user);
+  return (panels && panels.getWeight()) || isa<RepackOp, SortGroupsOp>(user) ||
+         (isa<MatmulOp>(user) && use.getOperandNumber() == 1) ||
+         (isa<RotateGivensOp>(user) && use.getOperandNumber() != 0);
 }
 
 bool quant_opt::ext::isWeightArgument(BlockArgument argument) {
-  DenseSet<Value> seen;
-  return argument.getOwner()->isEntryBlock() &&
-         isa<FunctionOpInterface>(argument.getOwner()->getParentOp()) &&
-         !argument.use_empty() && feedsOnlyWeights(argument, seen);
+  Block *body = argument.getOwner();
+  if (!body->isEntryBlock() || !isa<FunctionOpInterface>(body->getParentOp()) ||
+      argument.use_empty())
+    return false;
+  SetVector<Value> reached;
+  reached.insert(argument);
+  for (size_t i = 0; i < reached.size(); ++i) {
+    if (auto type = dyn_cast<ShapedType>(reached[i].getType());
+        type && !type.hasStaticShape())
+      return false;
+    for (OpOperand &use : reached[i].getUses()) {
+      Operation *user = body->findAncestorOpInBlock(*use.getOwner());
+      if (user && takesAsWeight(user, use))
+        continue;
+      if (!user || user->getNumResults() == 0 ||
+          isa<FusedMatmulOp, MatmulOp, RepackPanelsOp>(user) ||
+          !isMemoryEffectFree(user))
+        return false;
+      reached.insert_range(user->getResults());
+    }
+  }
+  return true;
 }
 
 bool quant_opt::ext::isPartOfAnother(Operation *function) {
-  auto name = FlatSymbolRefAttr::get(function);
+  Attribute name = FlatSymbolRefAttr::get(function);
   return llvm::any_of(*function->getBlock(), [&](Operation &other) {
-    return llvm::is_contained({other.getAttr(QuantExtDialect::kInitializerAttr),
-                               other.getAttr(QuantExtDialect::kCheckAttr),
-                               other.getAttr(QuantExtDialect::kFewRowsAttr),
-                               other.getAttr(QuantExtDialect::kPortableAttr)},
-                              name);
+    return llvm::any_of(QuantExtDialect::kPartAttrs, [&](StringRef role) {
+      return other.getDiscardableAttr(role) == name;
+    });
   });
 }
 

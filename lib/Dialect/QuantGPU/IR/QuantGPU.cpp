@@ -48,6 +48,11 @@ void QuantGPUDialect::initialize() {
 LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<int64_t> shape, Type element,
                                bool swizzled) {
+  // The largest schedule's is smaller; whether it fits is up to the target.
+  constexpr int64_t kMaxElements = 1 << 20;
+  if (!ext::hasAtMost(shape, kMaxElements))
+    return emitError() << "expected a tile of at most " << kMaxElements
+                       << " elements, got " << ext::formatShape(shape);
   bool isOperand = isa<Float16Type, BFloat16Type, Float8E4M3FNType>(element) ||
                    element.isSignlessInteger(8);
   bool isInput =
@@ -62,6 +67,24 @@ LogicalResult TileType::verify(function_ref<InFlightDiagnostic()> emitError,
            << "expected whole panels of an input, swizzled if of several rows, "
               "or scales of f32, or records of i32, got "
            << ext::formatShape(shape) << " of " << element;
+  return success();
+}
+
+LogicalResult RingType::verify(function_ref<InFlightDiagnostic()> emitError,
+                               unsigned stages, TileType) {
+  constexpr unsigned kMaxStages = 1024;
+  if (stages < 1 || stages > kMaxStages)
+    return emitError() << "expected 1 to " << kMaxStages << " stages, got "
+                       << stages;
+  return success();
+}
+
+LogicalResult MailboxType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                  unsigned slots) {
+  constexpr unsigned kMaxSlots = 1 << 20;
+  if (slots > kMaxSlots)
+    return emitError() << "expected at most " << kMaxSlots << " slots, got "
+                       << slots;
   return success();
 }
 
@@ -213,6 +236,14 @@ LogicalResult LoadFragmentsOp::verify() {
     return emitOpError("expected a multiple of 8 below ")
            << tile.getShape()[0] << " as the row, got " << getRow();
   return verifyInputTile(*this, tile, getFirst());
+}
+
+LogicalResult LoadScalesOp::verify() {
+  TileType tile = getTile().getType();
+  if (!tile.holdsScales() || getRow() >= tile.getShape()[1])
+    return emitOpError("expected a tile of scales that has row ")
+           << getRow() << ", got " << tile;
+  return success();
 }
 
 LogicalResult DecodeOp::verify() {

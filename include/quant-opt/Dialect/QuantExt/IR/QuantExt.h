@@ -11,6 +11,7 @@
 #include "mlir/Interfaces/ControlFlowInterfaces.h"
 #include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "quant-opt/Dialect/QuantExt/IR/Limits.h"
 
 #include "quant-opt/Dialect/QuantExt/IR/QuantExtDialect.h.inc"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExtEnums.h.inc"

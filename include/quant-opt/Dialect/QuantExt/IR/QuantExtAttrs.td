@@ -5,6 +5,7 @@
 
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
 
 def QuantExt_Dialect : Dialect {
   let name = "quant_ext";
@@ -18,6 +19,9 @@ def QuantExt_Dialect : Dialect {
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultAttributePrinterParser = 1;
   let hasCanonicalizer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let extraClassDeclaration = [{
     /// Marks an argument that an initializer has computed. No kernel that is
     /// still in flight writes it.
@@ -35,7 +39,10 @@ def QuantExt_Dialect : Dialect {
     static constexpr llvm::StringLiteral kCheckAttr = "quant_ext.check";
     /// On a function with 8-bit matmuls: the symbol of its twin for few rows.
     static constexpr llvm::StringLiteral kFewRowsAttr = "quant_ext.few_rows";
-    /// On each of those two: the fewest and the most rows that it will be given.
+    /// All that name a part of the function that has them.
+    static constexpr std::array kPartAttrs = {kInitializerAttr, kPortableAttr, kCheckAttr,
+                                              kFewRowsAttr};
+    /// On a function and its twin for few rows: the fewest and the most rows that it will be given.
     static constexpr llvm::StringLiteral kRowsAttr = "quant_ext.rows";
     /// On a module: schedules that were short of registers, and are not to be chosen.
     static constexpr llvm::StringLiteral kAvoidAttr = "quant_ext.avoid";
@@ -52,6 +59,10 @@ def QuantExt_Dialect : Dialect {
     void registerAttributes();
     void registerBytecode();
   }];
+}
+
+def QuantExt_LimitedSizes : NativeOpTrait<"LimitedSizes"> {
+  let cppNamespace = "::quant_opt::ext";
 }
 
 class QuantExt_Attr<string name, string attrMnemonic>

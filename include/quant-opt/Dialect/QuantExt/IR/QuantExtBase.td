@@ -9,7 +9,7 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 include "quant-opt/Dialect/QuantExt/IR/QuantExtAttrs.td"
 
 class QuantExt_Op<string mnemonic, list<Trait> traits = []>
-    : Op<QuantExt_Dialect, mnemonic, traits> {
+    : Op<QuantExt_Dialect, mnemonic, traits # [QuantExt_LimitedSizes]> {
   let hasVerifier = 1;
 }
 

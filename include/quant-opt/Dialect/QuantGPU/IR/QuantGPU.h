@@ -21,9 +21,10 @@ namespace quant_opt::kernel {
 /// A lane's share of a block's sums: records by row groups by four.
 mlir::VectorType getSumsType(ext::ScheduleAttr schedule);
 
-/// The tiles that one step of `schedule` multiplies.
 /// A warp's products of one record with all rows of `input`.
 mlir::VectorType getProductsType(TileType input);
+
+/// The tiles that one step of `schedule` multiplies.
 TileType getInputTileType(ext::ScheduleAttr schedule, mlir::Type element);
 TileType getScaleTileType(ext::ScheduleAttr schedule);
 TileType getRecordTileType(ext::ScheduleAttr schedule, ext::RecordAttr record);

@@ -10,7 +10,13 @@ include "quant-opt/Dialect/QuantExt/IR/QuantExtAttrs.td"
 include "quant-opt/Dialect/QuantGPU/IR/QuantGPUTypes.td"
 
 class QuantGPU_Op<string mnemonic, list<Trait> traits = []>
-    : Op<QuantGPU_Dialect, mnemonic, traits>;
+    : Op<QuantGPU_Dialect, mnemonic, traits # [QuantExt_LimitedSizes]>;
+
+class QuantGPU_Count<int least, int most>
+    : ConfinedAttr<I32Attr, [IntMinValue<least>, IntMaxValue<most>]>;
+defvar Warps = QuantGPU_Count<1, 32>;
+defvar Row = QuantGPU_Count<0, 255>;
+defvar SharedOffset = OptionalAttr<QuantGPU_Count<0, 16777216>>;
 
 /// Orders memory accesses, so nothing moves across it.
 defvar Synchronizes = MemoryEffects<[MemRead, MemWrite]>;
@@ -64,7 +70,7 @@ def QuantGPU_StageOp : QuantGPU_Op<"stage"> {
     ```
   }];
   let arguments = !con(CopyArguments,
-                       (ins ConfinedAttr<I32Attr, [IntPositive]>:$stages,
+                       (ins QuantGPU_Count<1, 1024>:$stages,
                             UnitAttr:$multicast));
   let results = (outs QuantGPU_Tile:$tile);
   let assemblyFormat = CopyFormat # [{
@@ -222,7 +228,7 @@ def QuantGPU_LoadFragmentsOp : QuantGPU_Op<"load_fragments", [
         : <8x128xf16, swizzled> -> vector<2x2xf16>
     ```
   }];
-  let arguments = (ins Arg<QuantGPU_Tile, "", [MemRead]>:$tile, I32Attr:$row,
+  let arguments = (ins Arg<QuantGPU_Tile, "", [MemRead]>:$tile, Row:$row,
                        I32:$k);
   let results = (outs QuantGPU_InputFragment:$first,
                       QuantGPU_InputFragment:$second);
@@ -240,9 +246,10 @@ def QuantGPU_LoadScalesOp : QuantGPU_Op<"load_scales"> {
     ```
   }];
   let arguments = (ins Arg<QuantGPU_Tile, "", [MemRead]>:$tile, I32:$chunk,
-                       I32Attr:$row);
+                       Row:$row);
   let results = (outs BuildableVector<2, F32, "F32">:$result);
   let assemblyFormat = "$tile `[` $chunk `,` $row `]` attr-dict `:` type($tile)";
+  let hasVerifier = 1;
 }
 
 def QuantGPU_DecodeOp : QuantGPU_Op<"decode", [Pure]> {
@@ -260,8 +267,8 @@ def QuantGPU_DecodeOp : QuantGPU_Op<"decode", [Pure]> {
     ```
   }];
   let arguments = (ins I32:$word, TypeAttr:$code,
-                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<15>]>:$shift,
-                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1>]>:$column,
+                       QuantGPU_Count<0, 15>:$shift,
+                       QuantGPU_Count<0, 1>:$column,
                        SI32Attr:$unit);
   let results = (outs QuantGPU_Vector<[2], [F16, BF16]>:$result);
   let assemblyFormat = [{
@@ -333,7 +340,7 @@ def QuantGPU_ScaledMmaOp : QuantGPU_Op<"scaled_mma", [
                        QuantGPU_SumFragment:$sums,
                        TypeAttrOf<AnyTypeOf<[F8E4M3FN, F8E8M0FNU]>>:$scale,
                        I32:$weight_scales, I32:$input_scales,
-                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1>]>:$half);
+                       QuantGPU_Count<0, 1>:$half);
   let results = (outs QuantGPU_SumFragment:$result);
   let assemblyFormat = [{
     $weights `,` $input `,` $sums `scales` $scale $weight_scales `,` $input_scales
@@ -398,7 +405,7 @@ def QuantGPU_MmaWaitOp : QuantGPU_Op<"mma_wait", [
     %done = quant_gpu.mma_wait 0, %sums : vector<1x4x4xf32>
     ```
   }];
-  let arguments = (ins I32Attr:$pending, Variadic<QuantGPU_Products>:$sums);
+  let arguments = (ins QuantGPU_Count<0, 7>:$pending, Variadic<QuantGPU_Products>:$sums);
   let results = (outs Variadic<QuantGPU_Products>:$results);
   let assemblyFormat = "$pending (`,` $sums^ `:` type($sums))? attr-dict";
 }
@@ -422,7 +429,7 @@ def QuantGPU_SpecializeOp : QuantGPU_Op<"specialize", [
     }
     ```
   }];
-  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$warps,
+  let arguments = (ins Warps:$warps,
       OptionalAttr<ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<2>]>>:$registers);
   let regions = (region SizedRegion<1>:$consumers,
                         VariadicRegion<SizedRegion<1>>:$producers);
@@ -433,8 +440,8 @@ def QuantGPU_SpecializeOp : QuantGPU_Op<"specialize", [
 }
 
 /// Where the data and its barriers lie in shared memory, once that is planned.
-defvar Placement = (ins OptionalAttr<I32Attr>:$offset,
-                        OptionalAttr<I32Attr>:$barriers);
+defvar Placement = (ins SharedOffset:$offset,
+                        SharedOffset:$barriers);
 defvar PlacementFormat = "(`at` $offset^)? (`barriers` $barriers^)?";
 
 def QuantGPU_RingCreateOp : QuantGPU_Op<"ring.create"> {
@@ -449,7 +456,7 @@ def QuantGPU_RingCreateOp : QuantGPU_Op<"ring.create"> {
     %ring = quant_gpu.ring.create warps 8 : <4 of <1x8x268xi32>>
     ```
   }];
-  let arguments = !con((ins I32Attr:$warps, UnitAttr:$multicast), Placement);
+  let arguments = !con((ins Warps:$warps, UnitAttr:$multicast), Placement);
   let results = (outs Res<QuantGPU_Ring, "", [MemAlloc]>:$ring);
   let assemblyFormat = !strconcat("`warps` $warps (`multicast` $multicast^)? ",
                                   PlacementFormat,
@@ -527,7 +534,7 @@ def QuantGPU_MailboxCreateOp : QuantGPU_Op<"mailbox.create"> {
     %box = quant_gpu.mailbox.create warps 8 cluster 2 : <512>
     ```
   }];
-  let arguments = !con((ins I32Attr:$warps, I32Attr:$cluster,
+  let arguments = !con((ins Warps:$warps, QuantGPU_Count<1, 16>:$cluster,
                             UnitAttr:$over_rings), Placement);
   let results = (outs Res<QuantGPU_Mailbox, "", [MemAlloc]>:$mailbox);
   let assemblyFormat = !strconcat(
@@ -598,7 +605,7 @@ def QuantGPU_ScratchOp : QuantGPU_Op<"scratch"> {
     %bytes = quant_gpu.scratch : memref<1024xi8, #gpu.address_space<workgroup>>
     ```
   }];
-  let arguments = (ins OptionalAttr<I32Attr>:$offset);
+  let arguments = (ins SharedOffset:$offset);
   let results = (outs Res<StaticShapeMemRefOf<[I8]>, "", [MemAlloc]>:$bytes);
   let assemblyFormat = "(`at` $offset^)? attr-dict `:` type($bytes)";
 }
@@ -615,8 +622,8 @@ def QuantGPU_BarrierOp : QuantGPU_Op<"barrier", [Synchronizes]> {
   let description = [{
     Barriers that can be in use at once need different numbers; 0 is the block's own.
   }];
-  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<15>]>:$number,
-                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<32>]>:$warps);
+  let arguments = (ins QuantGPU_Count<1, 15>:$number,
+                       QuantGPU_Count<0, 32>:$warps);
   let assemblyFormat = "$number `warps` $warps attr-dict";
 }
 
@@ -630,7 +637,7 @@ def QuantGPU_TensorMemoryCreateOp : QuantGPU_Op<"tensor_memory.create"> {
     It is used once, by the first four warps: the first multiplies, and then all
     of them load.
   }];
-  let arguments = (ins OptionalAttr<I32Attr>:$barriers);
+  let arguments = (ins SharedOffset:$barriers);
   let results = (outs Res<QuantGPU_TensorMemory, "", [MemAlloc]>:$memory);
   let assemblyFormat = "(`barriers` $barriers^)? attr-dict `:` qualified(type($memory))";
 }

@@ -68,6 +68,7 @@ def QuantGPU_Ring : QuantGPU_Type<"Ring", "ring"> {
   let summary = "ring of tiles";
   let parameters = (ins "unsigned":$stages, "TileType":$tile);
   let assemblyFormat = "`<` $stages `of` $tile `>`";
+  let genVerifyDecl = 1;
 }
 
 def QuantGPU_TensorMemory : QuantGPU_Type<"TensorMemory", "tensor_memory"> {
@@ -78,6 +79,7 @@ def QuantGPU_Mailbox : QuantGPU_Type<"Mailbox", "mailbox"> {
   let summary = "mailbox for partial sums";
   let parameters = (ins "unsigned":$slots);
   let assemblyFormat = "`<` $slots `>`";
+  let genVerifyDecl = 1;
 }
 
 #endif // QUANT_OPT_DIALECT_QUANTGPU_IR_QUANTGPUTYPES_TD
