@@ -16,7 +16,7 @@ config.name = "quant-opt"
 config.test_format = lit.formats.ShTest()
 config.test_source_root = str(tests)
 config.suffixes = [".mlir", ".py", ".test"]
-config.excludes = ["Inputs", "Runtime", "python", "lit.cfg.py"]
+config.excludes = ["Fuzz", "Inputs", "Runtime", "python", "lit.cfg.py"]
 
 python = shlex.quote(config.python)
 config.substitutions += [
@@ -26,6 +26,7 @@ config.substitutions += [
     ("%lib", shlex.quote(f"{config.build_root}/lib")),
     ("%mock-driver", "env LD_LIBRARY_PATH=" + shlex.quote(f"{config.test_exec_root}/Runtime")),
     ("%guide", shlex.join([config.python, str(inputs / "guide.py"), config.build_root])),
+    ("%ptxas", shlex.quote(config.built_in_ptxas)),
     ("%layer", f"{python} {shlex.quote(str(inputs / 'layer.py'))}"),
 ]
 

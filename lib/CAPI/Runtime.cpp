@@ -131,9 +131,12 @@ QuantOptError *quantOptGetByteSize(QuantOptType type, int64_t rows,
                   kMaxRows, " rows, got type ", +type.element, " and ", rows,
                   " rows");
     const int64_t *shape = type.rank ? nonNull(type.shape, "shape") : nullptr;
-    *nonNull(bytes, "bytes") = getByteSize(
-        {static_cast<ElementType>(type.element), {shape, shape + type.rank}},
-        rows);
+    TensorType own{static_cast<ElementType>(type.element),
+                   {shape, shape + type.rank}};
+    for (int64_t size : own.shape)
+      if (size < kMaxRows * kRows)
+        throw Error(QuantOptErrorArgument, "expected a dimension, got ", size);
+    *nonNull(bytes, "bytes") = getByteSize(own, rows);
   });
 }
 

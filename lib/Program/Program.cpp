@@ -15,6 +15,7 @@
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -169,8 +170,12 @@ Program::compileForGpu(const runtime::Device &device, const std::string &target,
       return compileModule(options);
     }
   };
+  // A driver that refuses one ptxas's code is given another by this variable.
+  std::string ptxas =
+      llvm::sys::Process::GetEnv("QUANT_OPT_PTXAS").value_or("");
   runtime::Module module = runtime::loadOrCompile(
-      {text, function, describe(options), Records::format(plans)}, compile);
+      {text, function, describe(options), Records::format(plans), ptxas},
+      compile);
   return runtime::loadOnGpu(module, function, device);
 }
 

@@ -1,15 +1,16 @@
 //===- Cache.cpp - Compiled code on disk ----------------------------------===//
 
 #include "quant-opt/Runtime/Cache.h"
+#include "quant-opt/Runtime/Files.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
+#include "quant-opt/Runtime/Verify.h"
 
-#include <fcntl.h>
 #include <link.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
+#include <charconv>
+#include <mutex>
 
 namespace fs = std::filesystem;
 
@@ -20,6 +21,9 @@ extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;
 
 namespace quant_opt::runtime {
 namespace {
+
+/// Starts the name of each entry, so that no other file is ever evicted.
+constexpr std::string_view kPrefix = "entry-";
 
 /// The linker's hash of the binary that holds this code, and so the compiler.
 /// Empty if it was linked without one.
@@ -54,6 +58,18 @@ std::string getChecksum(std::string_view bytes) {
   return std::to_string(crc32_z(0, asBytes(bytes).data(), bytes.size()));
 }
 
+/// The bytes that each folder may hold.
+uint64_t getLimit() {
+  const char *given = std::getenv("QUANT_OPT_CACHE_MIB");
+  std::string_view text = given && *given ? given : "1024";
+  uint32_t mebibytes = 0;
+  if (auto [end, error] = std::from_chars(text.begin(), text.end(), mebibytes);
+      end != text.end() || error != std::errc())
+    throw Error(QuantOptErrorArgument,
+                "expected a whole number in QUANT_OPT_CACHE_MIB, got ", text);
+  return uint64_t{mebibytes} << 20;
+}
+
 } // namespace
 
 fs::path getCacheFolder(std::string_view kind) {
@@ -65,67 +81,60 @@ fs::path getCacheFolder(std::string_view kind) {
   return {};
 }
 
-std::string readPrivateFile(const fs::path &path) {
-  int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0)
-    return {};
-  std::string bytes;
-  struct stat status{};
-  if (fstat(file, &status) == 0 && status.st_uid == geteuid() &&
-      (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) {
-    bytes.resize(status.st_size);
-    if (read(file, bytes.data(), bytes.size()) != status.st_size)
-      bytes.clear();
-  }
-  close(file);
-  return bytes;
-}
-
-bool writePrivateFile(const fs::path &path, std::string_view bytes) {
-  std::error_code ignored;
-  fs::create_directories(path.parent_path().parent_path(), ignored);
-  mkdir(path.parent_path().c_str(), S_IRWXU);
-  std::string temporary = path.string() + ".XXXXXX";
-  int file = mkostemp(temporary.data(), O_CLOEXEC);
-  if (file < 0)
-    return false;
-  bool written = write(file, bytes.data(), bytes.size()) == std::ssize(bytes);
-  if (close(file) == 0 && written &&
-      rename(temporary.c_str(), path.c_str()) == 0)
-    return true;
-  unlink(temporary.c_str());
-  return false;
-}
-
 CacheEntry::CacheEntry(std::string_view kind,
                        std::initializer_list<std::string_view> key)
-    : label(getBuildId()) {
-  fs::path folder = getCacheFolder(kind);
-  if (folder.empty() || label.empty())
-    return;
+    : folder(getCacheFolder(kind)), label(getBuildId()) {
+  if (label.empty())
+    folder.clear();
   for (std::string_view part : key)
     label.append(std::to_string(part.size())).append(":").append(part);
-  path = folder / std::to_string(std::hash<std::string>()(label));
+}
+
+std::string CacheEntry::getName() const {
+  return std::string(kPrefix) + std::to_string(std::hash<std::string>()(label));
 }
 
 // An entry is its whole key, so that a collision of file names is only a miss,
 // then the contents, a colon and their checksum.
 std::optional<std::string> CacheEntry::read() const {
-  std::string stored = readPrivateFile(path);
-  size_t end = stored.rfind(':');
-  if (!stored.starts_with(label) || end == std::string::npos ||
-      end < label.size())
+  if (folder.empty())
     return std::nullopt;
-  std::string bytes = stored.substr(label.size(), end - label.size());
-  if (stored.substr(end + 1) != getChecksum(bytes))
+  try {
+    PrivateFolder files(folder);
+    std::string stored = files.read(getName()).value_or("");
+    size_t end = stored.rfind(':');
+    if (!stored.starts_with(label) || end == std::string::npos ||
+        end < label.size())
+      return std::nullopt;
+    std::string bytes = stored.substr(label.size(), end - label.size());
+    if (stored.substr(end + 1) != getChecksum(bytes))
+      return std::nullopt;
+    files.touch(getName());
+    return bytes;
+  } catch (const Error &) {
+    // The write that follows a miss mends the entry, or else says why not.
     return std::nullopt;
-  return bytes;
+  }
 }
 
 void CacheEntry::write(std::string_view bytes) const {
-  if (!path.empty())
-    writePrivateFile(path, std::string(label).append(bytes).append(":").append(
-                               getChecksum(bytes)));
+  if (folder.empty())
+    return;
+  try {
+    uint64_t limit = getLimit();
+    PrivateFolder files(folder);
+    files.write(getName(), {label, bytes, ":", getChecksum(bytes)},
+                /*isDurable=*/false);
+    // To list the folder takes long, so the key's hash draws one write in each
+    // sixteenth of the limit for it.
+    if (std::hash<std::string>()(label) % (limit / 16 + 1) <
+        label.size() + bytes.size())
+      files.trim(kPrefix, limit);
+  } catch (const Error &error) {
+    static std::once_flag once;
+    std::call_once(
+        once, [&] { warn("compiled code is not cached: ", error.what()); });
+  }
 }
 
 Module loadOrCompile(std::initializer_list<std::string_view> key,
@@ -134,6 +143,7 @@ Module loadOrCompile(std::initializer_list<std::string_view> key,
   if (std::optional<std::string> stored = entry.read())
     return deserialize(asBytes(*stored));
   Module module = compile();
+  verify(module);
   std::vector<uint8_t> bytes = serialize(module);
   entry.write({reinterpret_cast<const char *>(bytes.data()), bytes.size()});
   return module;

@@ -10,10 +10,13 @@ namespace quant_opt::runtime::cuda {
 static_assert(sizeof(LaunchAttribute) == 72 && sizeof(LaunchConfig) == 56);
 
 static const char *getAdvice(Result result) {
+  constexpr Result kOutOfMemory = 2;
   constexpr Result kStubLibrary = 34;
   constexpr Result kNoDevice = 100;
   constexpr Result kInvalidImage = 200;
   switch (result) {
+  case kOutOfMemory:
+    return "; free some of the GPU's memory, and try again";
   case kStubLibrary:
     return "; take the toolkit's stubs folder out of LD_LIBRARY_PATH";
   case kNoDevice:

@@ -85,6 +85,11 @@ struct Trace::Timeline {
 Resource Trace::addLaunch(const Device &device, std::string function,
                           std::string kernel, int64_t blocks) {
   constexpr size_t kPoolBytes = 1 << 20;
+  // The host holds a copy of each block's record.
+  constexpr int64_t kMaxBlocks = 1 << 22;
+  if (blocks > kMaxBlocks)
+    throw Error(QuantOptErrorArgument, "expected at most ", kMaxBlocks,
+                " blocks in a traced launch, got ", blocks);
   std::scoped_lock lock(mutex);
   if (!this->device)
     this->device = std::make_unique<Device>(device);

@@ -1,6 +1,8 @@
 //===- Verify.cpp - What makes a module safe to launch --------------------===//
 
 #include "quant-opt/Runtime/Verify.h"
+#include "quant-opt/Runtime/Cubin.h"
+#include "quant-opt/Runtime/Driver.h"
 #include "quant-opt/Runtime/Error.h"
 #include "quant-opt/Runtime/Shapes.h"
 
@@ -8,6 +10,14 @@
 
 namespace quant_opt::runtime {
 namespace {
+
+/// Of each list in a module.
+constexpr int64_t kMaxEntries = 1 << 20;
+constexpr int64_t kMaxArguments = 1 << 16;
+constexpr int64_t kMaxTensorBytes = int64_t{1} << 60;
+
+/// For each kernel, what `inspect` found.
+using Signatures = std::vector<std::map<size_t, size_t>>;
 
 template <typename... Parts>
 void require(bool condition, const Parts &...parts) {
@@ -19,6 +29,11 @@ void verifyIndex(const char *what, size_t index, size_t count) {
   require(index < count, "expected ", what, " below ", count, ", got ", index);
 }
 
+void verifyRange(const char *what, int64_t value, int64_t least, int64_t most) {
+  require(least <= value && value <= most, "expected ", least, " to ", most,
+          " ", what, ", got ", value);
+}
+
 void verifyElement(ElementType element) {
   verifyIndex("an element type", static_cast<size_t>(element),
               static_cast<size_t>(ElementType::F8E8M0FNU) + 1);
@@ -26,10 +41,16 @@ void verifyElement(ElementType element) {
 
 void verifyTypes(const std::vector<TensorType> &types,
                  int64_t least = kMaxRows * kRows) {
+  verifyRange("tensors", std::ssize(types), 0, kMaxEntries);
   for (const TensorType &type : types) {
     verifyElement(type.element);
-    for (int64_t size : type.shape)
+    verifyRange("dimensions", std::ssize(type.shape), 0, kMaxRank);
+    int64_t room = kMaxTensorBytes / getByteSize(type.element);
+    for (int64_t size : type.shape) {
       require(size >= least, "expected a dimension of 0 or more, got ", size);
+      room /= std::max<int64_t>(size, 1);
+    }
+    require(room > 0, "expected at most 2^60 bytes, got ", getView(type));
   }
 }
 
@@ -69,10 +90,38 @@ void verifyPart(const TensorMap &map, const Plan &plan) {
           " strides, got ", map.box.size(), " and ", map.strides.size());
   for (const Expr &size : map.sizes)
     verifyPart(size, plan);
+  for (uint32_t size : map.box)
+    verifyRange("elements along a box", size, 1, 256);
+  for (int64_t stride : map.strides)
+    verifyRange("bytes in a stride", stride, 1, int64_t{1} << 40);
+}
+
+void verifyLaunch(const Launch &launch, const Plan &plan,
+                  const Signatures &signatures) {
+  verifyIndex("a kernel index", launch.kernel, signatures.size());
+  verifyPart(launch.blocks, plan);
+  verifyRange("threads", launch.threads, 1, 1024);
+  verifyRange("blocks in a cluster", launch.cluster, 1, 16);
+  verifyRange("bytes of shared memory", launch.sharedBytes, 0, 1 << 20);
+  auto isMap = [](const Parameter &parameter) {
+    return std::holds_alternative<TensorMap>(parameter);
+  };
+  const std::vector<Parameter> &parameters = launch.parameters;
+  verifyRange("parameters", std::ssize(parameters), 0, kMaxParameters);
+  verifyRange("tensor maps", std::ranges::count_if(parameters, isMap), 0,
+              kMaxTensorMaps);
+  for (const Parameter &parameter : parameters)
+    std::visit([&](const auto &part) { verifyPart(part, plan); }, parameter);
+  for (auto [position, bytes] : signatures[launch.kernel])
+    require(position < parameters.size() &&
+                bytes <= (isMap(parameters[position]) ? sizeof(cuda::EncodedMap)
+                                                      : sizeof(uint64_t)),
+            "expected a launch to pass ", bytes, " bytes as parameter ",
+            position, " of kernel ", launch.kernel);
 }
 
 void verifyPlan(const Plan &plan, const std::vector<TensorType> &inputs,
-                const Module &module) {
+                const Signatures &signatures) {
   verifyTypes(plan.inputs);
   verifyTypes(plan.results);
   verifyTypes(plan.temporaries);
@@ -85,25 +134,15 @@ void verifyPlan(const Plan &plan, const std::vector<TensorType> &inputs,
             "expected a plan's input ", i, " to be ", getView(inputs[i]),
             ", got ", getView(plan.inputs[i]));
 
-  for (const Launch &launch : plan.launches) {
-    verifyIndex("a kernel index", launch.kernel, module.kernels.size());
-    verifyPart(launch.blocks, plan);
-    require(launch.threads > 0 && launch.cluster > 0,
-            "expected a positive thread count and cluster size, got ",
-            launch.threads, " and ", launch.cluster);
-    size_t maps = 0;
-    for (const Parameter &parameter : launch.parameters) {
-      std::visit([&](const auto &part) { verifyPart(part, plan); }, parameter);
-      maps += std::holds_alternative<TensorMap>(parameter) ? 1 : 0;
-    }
-    verifyIndex("a parameter count", launch.parameters.size(),
-                kMaxParameters + 1);
-    verifyIndex("a tensor map count", maps, kMaxTensorMaps + 1);
-  }
+  verifyRange("constants", std::ssize(plan.constants), 0, kMaxEntries);
+  verifyRange("launches", std::ssize(plan.launches), 0, kMaxEntries);
+  for (const Launch &launch : plan.launches)
+    verifyLaunch(launch, plan, signatures);
 }
 
 std::vector<TensorType> selectArguments(const Function &function,
                                         const std::vector<uint32_t> &indices) {
+  verifyRange("arguments", std::ssize(indices), 0, kMaxArguments);
   std::vector<TensorType> types;
   for (uint32_t index : indices) {
     verifyIndex("an argument index", index, function.arguments.size());
@@ -112,29 +151,68 @@ std::vector<TensorType> selectArguments(const Function &function,
   return types;
 }
 
-void verifyFunction(const Function &function, const Module &module) {
-  require(function.guard.empty() || function.guard.size() == 2,
-          "expected a guard of 2 functions, got ", function.guard.size());
-  for (const Function &part : function.guard)
-    verifyFunction(part, module);
+bool areAlike(const std::vector<TensorType> &first,
+              const std::vector<TensorType> &second) {
+  return std::ranges::equal(first, second, [](const auto &a, const auto &b) {
+    return a.element == b.element && a.shape == b.shape;
+  });
+}
+
+/// The check runs as the module is loaded, and the host reads all its results.
+void verifyGuard(const Function &function) {
+  constexpr size_t kMaxVerdictBytes = size_t{1} << 28;
+  const Function &check = function.guard.front(),
+                 &fallback = function.guard.back();
+  size_t bytes = 0;
+  for (const TensorType &type : check.run.results)
+    require((bytes += getByteSize(type, 1)) <= kMaxVerdictBytes,
+            "expected a check with at most ", kMaxVerdictBytes,
+            " bytes of results");
+  require(areAlike(fallback.arguments, function.arguments) &&
+              areAlike(fallback.run.results, function.run.results),
+          "expected a fallback with the arguments and results of @",
+          function.name);
+}
+
+void verifyFunction(const Function &function, const Signatures &signatures) {
+  verifyRange("arguments", std::ssize(function.arguments), 0, kMaxArguments);
   verifyTypes(function.arguments, kRows);
   auto weights = selectArguments(function, function.weightArguments);
   auto inputs = selectArguments(function, function.callArguments);
   if (const std::optional<Plan> &prepare = function.prepare) {
-    verifyPlan(*prepare, weights, module);
+    verifyPlan(*prepare, weights, signatures);
     require(std::ranges::none_of(prepare->results, isDynamic),
             "expected prepared weights of static shape");
     inputs.insert(inputs.end(), prepare->results.begin(),
                   prepare->results.end());
   }
-  verifyPlan(function.run, inputs, module);
+  verifyPlan(function.run, inputs, signatures);
+
+  if (function.guard.empty())
+    return;
+  require(function.guard.size() == 2, "expected a guard of 2 functions, got ",
+          function.guard.size());
+  for (const Function &part : function.guard) {
+    require(part.guard.empty(), "expected no guard within a guard");
+    verifyFunction(part, signatures);
+  }
+  verifyGuard(function);
 }
 
 } // namespace
 
 void verify(const Module &module) {
+  verifyRange("kernels", std::ssize(module.kernels), 0, kMaxEntries);
+  verifyRange("functions", std::ssize(module.functions), 0, kMaxEntries);
+  Signatures signatures;
+  for (const Kernel &kernel : module.kernels) {
+    auto signature = inspect(kernel);
+    require(signature.has_value(), "expected a whole cubin for the kernel ",
+            kernel.name);
+    signatures.push_back(std::move(*signature));
+  }
   for (const Function &function : module.functions)
-    verifyFunction(function, module);
+    verifyFunction(function, signatures);
 }
 
 } // namespace quant_opt::runtime

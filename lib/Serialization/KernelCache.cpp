@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "quant-opt/Runtime/Cache.h"
+#include "quant-opt/Runtime/Cubin.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
@@ -93,7 +94,8 @@ FailureOr<Assembly> KernelCache::assemble(gpu::GPUModuleOp module,
   FailureOr<Assembly> assembly = quant_opt::assemble(*renamed, ptxas, chip);
   if (failed(assembly))
     return failure();
-  if (usesDisk)
+  // On a full disk, ptxas may write only a part.
+  if (usesDisk && runtime::inspect({{}, assembly->cubin}))
     stored.write(encode(*assembly));
   return entry.assembly.emplace(std::move(*assembly));
 }

@@ -5,6 +5,8 @@
 #include "quant-opt-c/QuantOpt.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
 
+#include <gtest/gtest.h>
+
 using namespace quant_opt::runtime;
 
 static void expectError(QuantOptError *error, QuantOptErrorKind kind,

@@ -9,8 +9,10 @@ link_libraries(QuantOptRuntime QuantOptMockDriver GTest::gtest_main)
 # Unlike the default kind, this search path wins over LD_LIBRARY_PATH, which may
 # hold a real driver.
 add_link_options(LINKER:--disable-new-dtags)
+add_compile_definitions(STORED="${PROJECT_SOURCE_DIR}/test/Stored/Inputs")
 
-add_executable(runtime-tests CacheTest.cpp GuardTest.cpp LaunchTest.cpp ModuleFormatTest.cpp)
+add_executable(runtime-tests CacheTest.cpp CubinTest.cpp FilesTest.cpp GuardTest.cpp LaunchTest.cpp
+               MemoryTest.cpp ModuleFormatTest.cpp)
 add_test(NAME runtime COMMAND runtime-tests)
 
 add_executable(capi-tests CApiTest.cpp ChooseTargetTest.cpp TuningTest.cpp)

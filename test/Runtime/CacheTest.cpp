@@ -2,25 +2,23 @@
 
 #include "quant-opt/Runtime/Cache.h"
 #include "Sample.h"
+#include "Scratch.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
 
+#include <sys/stat.h>
+
 #include <atomic>
-#include <filesystem>
-#include <fstream>
 #include <thread>
 
 namespace fs = std::filesystem;
 using namespace quant_opt::runtime;
+using namespace scratch;
 
 namespace {
 
-struct Cache : testing::Test {
-  void SetUp() override {
-    std::string name = testing::TempDir() + "quant-opt-XXXXXX";
-    root = mkdtemp(name.data());
-    setenv("QUANT_OPT_CACHE_DIR", root.c_str(), 1);
-  }
-  void TearDown() override { fs::remove_all(root); }
+struct Cache : Folder {
+  Cache() { setenv("QUANT_OPT_CACHE_DIR", root.c_str(), 1); }
+  ~Cache() override { unsetenv("QUANT_OPT_CACHE_MIB"); }
 
   /// Returns the number of compilations so far.
   int load(std::initializer_list<std::string_view> key = {"ir", "sm_90a"}) {
@@ -36,7 +34,6 @@ struct Cache : testing::Test {
     return *fs::directory_iterator(root / "modules");
   }
 
-  fs::path root;
   std::atomic<int> compilations = 0;
 };
 
@@ -56,11 +53,117 @@ TEST_F(Cache, IsPrivate) {
   EXPECT_EQ(load(), 2);
 }
 
-TEST_F(Cache, ReplacesADamagedEntry) {
+TEST_F(Cache, MakesPrivateFoldersWhateverTheUmask) {
+  setenv("QUANT_OPT_CACHE_DIR", (root / "a" / "b").c_str(), 1);
+  mode_t mask = umask(0);
   load();
-  fs::resize_file(getEntry(), fs::file_size(getEntry()) - 1);
+  umask(mask);
+  for (const char *folder : {"a", "a/b", "a/b/modules"})
+    EXPECT_EQ(fs::status(root / folder).permissions(), fs::perms::owner_all);
+}
+
+TEST_F(Cache, DistrustsAFolderThatOthersCanWriteTo) {
+  load();
+  fs::permissions(root / "modules", fs::perms::group_write,
+                  fs::perm_options::add);
+  EXPECT_EQ(load(), 2);
+  EXPECT_EQ(load({"other"}), 3);
+  EXPECT_EQ(countFiles(root / "modules"), 1);
+}
+
+TEST_F(Cache, DistrustsWhatAnotherUserOwns) {
+  if (geteuid() != 0)
+    GTEST_SKIP() << "only root can give a file away";
+  load();
+  ASSERT_EQ(chown(getEntry().c_str(), kNobody, kNobody), 0);
   EXPECT_EQ(load(), 2);
   EXPECT_EQ(load(), 2);
+  ASSERT_EQ(chown((root / "modules").c_str(), kNobody, kNobody), 0);
+  EXPECT_EQ(load(), 3);
+}
+
+TEST_F(Cache, MissesAtEveryTruncationAndFlippedBit) {
+  CacheEntry entry("modules", {"key"});
+  entry.write("con:tents");
+  std::string whole = read(getEntry());
+  for (size_t bit = 0; bit < 8 * whole.size(); ++bit) {
+    std::string flipped = whole;
+    flipped[bit / 8] ^= static_cast<char>(1 << bit % 8);
+    for (const std::string &damaged : {flipped, whole.substr(0, bit / 8)}) {
+      std::ofstream(getEntry()) << damaged;
+      ASSERT_EQ(entry.read(), std::nullopt) << bit;
+    }
+  }
+  entry.write("contents");
+  EXPECT_EQ(entry.read(), "contents");
+}
+
+TEST_F(Cache, SurvivesAFullDiskAndAKilledWriter) {
+  for (bool kills : {false, true}) {
+    EXPECT_EQ(inProcesses(1,
+                          [&](int) {
+                            fillDisk(1000, kills);
+                            EXPECT_EQ(load(), 1);
+                          }),
+              kills ? SIGKILL : 0);
+    EXPECT_EQ(countFiles(root / "modules"), kills ? 1 : 0);
+  }
+  EXPECT_EQ(load(), 1);
+  EXPECT_EQ(load(), 1);
+  // What the killed one left is evicted like an entry.
+  setenv("QUANT_OPT_CACHE_MIB", "0", 1);
+  load({"other"});
+  EXPECT_EQ(countFiles(root / "modules"), 0);
+}
+
+TEST_F(Cache, ServesFromAReadOnlyFolder) {
+  load();
+  fs::permissions(root / "modules", fs::perms::owner_write,
+                  fs::perm_options::remove);
+  EXPECT_EQ(inProcesses(1,
+                        [&](int) {
+                          dropPrivileges(root);
+                          EXPECT_EQ(load(), 1);
+                          EXPECT_EQ(load({"other"}), 2);
+                          EXPECT_EQ(load({"other"}), 3);
+                        }),
+            0);
+  fs::permissions(root / "modules", fs::perms::owner_all);
+}
+
+TEST_F(Cache, EvictsWhatWasUsedLongestAgo) {
+  setenv("QUANT_OPT_CACHE_MIB", "1", 1);
+  std::string third(300'000, 'x');
+  for (const char *key : {"a", "b", "c"})
+    CacheEntry("modules", {key}).write(third);
+  std::ofstream(root / "modules" / "notes") << "not an entry";
+  for (const fs::path &file : fs::directory_iterator(root / "modules"))
+    fs::last_write_time(file,
+                        fs::last_write_time(file) - std::chrono::hours(1));
+  EXPECT_TRUE(CacheEntry("modules", {"a"}).read());
+  EXPECT_TRUE(CacheEntry("modules", {"c"}).read());
+  CacheEntry("modules", {"d"}).write(third);
+  for (std::string key : {"a", "b", "c", "d"})
+    EXPECT_EQ(CacheEntry("modules", {key}).read().has_value(), key != "b");
+  EXPECT_TRUE(fs::exists(root / "modules" / "notes"));
+}
+
+TEST_F(Cache, GivesEightProcessesTheRightContentsWhileItEvicts) {
+  setenv("QUANT_OPT_CACHE_MIB", "1", 1);
+  EXPECT_EQ(
+      inProcesses(8,
+                  [&](int number) {
+                    for (int turn = 0; turn < 40; ++turn) {
+                      std::string key(
+                          1, static_cast<char>('a' + (number + turn) % 16));
+                      std::string contents(100'000, key[0]);
+                      CacheEntry entry("modules", {key});
+                      EXPECT_TRUE(entry.read().value_or(contents) == contents);
+                      entry.write(contents);
+                    }
+                  }),
+      0);
+  EXPECT_LE(countFiles(root / "modules"), 10);
 }
 
 TEST_F(Cache, MissesAnEntryOfAnotherBuild) {
@@ -91,7 +194,7 @@ TEST_F(Cache, LeavesOneEntryAfterARace) {
   }
   int before = compilations;
   EXPECT_EQ(load(), before);
-  EXPECT_EQ(std::distance(fs::directory_iterator(root / "modules"), {}), 1);
+  EXPECT_EQ(countFiles(root / "modules"), 1);
 }
 
 } // namespace

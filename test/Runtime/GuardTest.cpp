@@ -5,6 +5,8 @@
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
 
+#include <gtest/gtest.h>
+
 #include <cstring>
 
 using namespace quant_opt::runtime;
@@ -35,7 +37,9 @@ Module makeGuarded() {
   function.guard = {makeFunction("f_check", 1, 2),
                     makeFunction("f_portable", 2, 1)};
   return {"sm_90a",
-          {{"native", {1}}, {"check", {2}}, {"portable", {1}}},
+          {{"native", makeImage(1)},
+           {"check", makeImage(2)},
+           {"portable", makeImage(1)}},
           {function}};
 }
 
@@ -105,7 +109,7 @@ TEST_F(Guarding, ACheckThatWritesNothingSelectsTheFallback) {
 
 TEST_F(Guarding, ACheckWithoutResultsSelectsTheFallback) {
   Module module = makeGuarded();
-  module.kernels[1].cubin = {0};
+  module.kernels[1].cubin = makeImage(0);
   module.functions[0].guard[0] = makeFunction("f_check", 1, 0);
   EXPECT_EQ(trace(module), "portable;portable;");
 }
@@ -127,6 +131,12 @@ TEST_F(Guarding, SurvivesTheModuleFormat) {
 TEST_F(Guarding, IsVerified) {
   Module module = makeGuarded();
   auto reload = [&] { deserialize(serialize(module)); };
+  module.functions[0].guard[1].run.results[0].shape = {kVerdicts + 1};
+  EXPECT_EQ(getError(reload), "invalid module: expected a fallback with the "
+                              "arguments and results of @f");
+  module.functions[0].guard[0].run.results[0].shape = {int64_t{1} << 40};
+  EXPECT_EQ(getError(reload), "invalid module: expected a check with at most "
+                              "268435456 bytes of results");
   module.functions[0].guard[1].run.launches[0].kernel = 3;
   EXPECT_EQ(getError(reload),
             "invalid module: expected a kernel index below 3, got 3");

@@ -5,6 +5,8 @@
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/Shapes.h"
 
+#include <gtest/gtest.h>
+
 #include <cstring>
 #include <thread>
 

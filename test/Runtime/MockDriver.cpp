@@ -11,7 +11,7 @@
 
 namespace {
 
-constexpr int kInvalidValue = 1, kInvalidContext = 201,
+constexpr int kInvalidValue = 1, kOutOfMemory = 2, kInvalidContext = 201,
               kCaptureUnsupported = 900;
 
 struct Kernel {
@@ -43,6 +43,8 @@ int track(int change) {
   return 0;
 }
 
+bool isOutOfMemory() { return mock::getState().objectsLeft-- <= 0; }
+
 } // namespace
 
 mock::State &mock::getState() {
@@ -71,8 +73,8 @@ int cuInit(unsigned) {
   const char *visible = std::getenv("CUDA_VISIBLE_DEVICES");
   return visible && !*visible ? 100 : 0;
 }
-int cuGetErrorString(int, const char **text) {
-  *text = "mock failure";
+int cuGetErrorString(int result, const char **text) {
+  *text = result == kOutOfMemory ? "out of memory" : "mock failure";
   return 0;
 }
 int cuDeviceGetCount(int *count) {
@@ -123,6 +125,8 @@ int cuCtxPopCurrent_v2(void **context) {
 int cuCtxSynchronize() { return track(0); }
 
 int cuModuleLoadData(Kernel **module, const uint8_t *cubin) {
+  if (isOutOfMemory())
+    return kOutOfMemory;
   *module = new Kernel{cubin[0] == 0x7f ? 0U : cubin[0], ""};
   return track(1);
 }
@@ -199,6 +203,8 @@ int cuTensorMapEncodeTiled(uint64_t *map, int type, uint32_t rank,
 }
 
 int cuMemAlloc_v2(void **memory, size_t bytes) {
+  if (isOutOfMemory() || bytes > getState().largestAllocation)
+    return kOutOfMemory;
   return bytes == 0 || posix_memalign(memory, 256, bytes) != 0 ? kInvalidValue
                                                                : track(1);
 }
@@ -226,6 +232,8 @@ int cuMemsetD8Async(uint8_t *target, uint8_t value, size_t bytes, void *) {
 }
 
 int cuStreamCreate(void **stream, unsigned) {
+  if (isOutOfMemory())
+    return kOutOfMemory;
   *stream = &mutex;
   return track(1);
 }

@@ -43,6 +43,9 @@ struct State {
   /// While this is false, launches do not touch the heap.
   bool recording = true;
   int launchResult = 0;
+  /// Memory runs out after this many more allocations, modules and streams.
+  int64_t objectsLeft = INT64_MAX;
+  size_t largestAllocation = SIZE_MAX;
   /// If set, this stands for the work of each recorded launch.
   std::function<void(const Launch &)> onLaunch;
   /// If set, the microseconds that a launch adds to its graph.

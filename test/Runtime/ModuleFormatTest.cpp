@@ -4,6 +4,10 @@
 #include "Sample.h"
 #include "quant-opt/Runtime/Shapes.h"
 
+#include <gtest/gtest.h>
+#include <zlib.h>
+
+#include <cstring>
 #include <functional>
 
 using namespace quant_opt::runtime;
@@ -13,7 +17,7 @@ TEST(ModuleFormat, RoundTrips) {
   std::vector<uint8_t> bytes = serialize(makeSample());
   Module module = deserialize(bytes);
   EXPECT_EQ(serialize(module), bytes);
-  EXPECT_EQ(module.kernels.at(2).cubin, std::vector<uint8_t>{3});
+  EXPECT_EQ(module.kernels.at(2).cubin, makeImage(3));
   const Launch &many = module.functions.at(0).run.launches.at(1);
   EXPECT_EQ(many.maxRows, std::numeric_limits<int64_t>::max());
   EXPECT_TRUE(std::get<TensorMap>(many.parameters.at(0)).swizzle128);
@@ -38,7 +42,33 @@ TEST(ModuleFormat, NamesAnotherVersion) {
   std::vector<uint8_t> bytes = serialize(makeSample());
   bytes[8] = 200;
   EXPECT_EQ(getError([&] { deserialize(bytes); }),
-            "expected module format 1, got 200: compile the module again");
+            "expected a module of version 1 or earlier, got 200: update "
+            "quant-opt, or compile the module again");
+}
+
+/// What a file of one blob is refused with, although its checksum is right.
+static std::string refuse(const std::string &blob, int64_t missing = 0) {
+  std::vector<uint8_t> bytes = serialize(Module());
+  uint64_t length = blob.size() + missing;
+  bytes.resize(24);
+  std::memcpy(&bytes[16], &length, 8);
+  bytes.insert(bytes.end(), blob.begin(), blob.end());
+  uint32_t checksum = crc32_z(0, &bytes[16], bytes.size() - 16);
+  std::memcpy(&bytes[12], &checksum, 4);
+  return getError([&] { deserialize(bytes); });
+}
+
+TEST(ModuleFormat, RejectsWhatTheChecksumLetsThrough) {
+  std::string empty = R"({"target": "", "kernels": [], "functions": []})";
+  EXPECT_EQ(refuse(empty), "no error");
+  EXPECT_EQ(refuse(empty, 1000),
+            "invalid module: expected 1046 more bytes, got 46");
+  EXPECT_EQ(refuse(empty + "  ", -2),
+            "invalid module: expected its end, got 2 more bytes");
+  for (const std::string &blob :
+       {std::string(200'000, '[') + std::string(200'000, ']'), {"[1e300]"}})
+    EXPECT_EQ(refuse(blob),
+              "invalid module: expected whole numbers, nested at most 16 deep");
 }
 
 TEST(ModuleFormat, RejectsUnsoundPlans) {
@@ -65,6 +95,24 @@ TEST(ModuleFormat, RejectsUnsoundPlans) {
         std::get<TensorMap>(l.parameters[0]).strides.clear();
       },
       "expected a tensor map with 2 box sizes and 1 strides, got 2 and 0");
+  expect([](Function &, Launch &l) { l.threads = 1025; },
+         "expected 1 to 1024 threads, got 1025");
+  expect([](Function &, Launch &l) { l.cluster = 17; },
+         "expected 1 to 16 blocks in a cluster, got 17");
+  expect([](Function &, Launch &l) { l.sharedBytes = 1U << 31; },
+         "expected 0 to 1048576 bytes of shared memory, got 2147483648");
+  expect([](Function &, Launch &l) { l.parameters.resize(513); },
+         "expected 0 to 512 parameters, got 513");
+  expect([](Function &,
+            Launch &l) { std::get<TensorMap>(l.parameters[0]).box[0] = 0; },
+         "expected 1 to 256 elements along a box, got 0");
+  expect([](Function &f, Launch &) { f.run.results[0].shape.assign(65, 1); },
+         "expected 0 to 64 dimensions, got 65");
+  expect(
+      [](Function &f, Launch &) {
+        f.run.temporaries[0].shape = {0, 1 << 30, 1 << 30};
+      },
+      "expected at most 2^60 bytes, got tensor<0x1073741824x1073741824xf32>");
   expect([](Function &f, Launch &) { f.callArguments[0] = 3; },
          "expected an argument index below 3, got 3");
   expect([](Function &f, Launch &) { f.prepare.reset(); },

@@ -6,9 +6,12 @@
 #include "quant-opt/Runtime/Error.h"
 #include "quant-opt/Runtime/Module.h"
 
-#include <gtest/gtest.h>
-
 namespace quant_opt::runtime {
+
+/// What the mock driver loads as a kernel of that many parameters.
+inline std::vector<uint8_t> makeImage(uint8_t parameters) {
+  return {parameters, 0};
+}
 
 inline Expr makeRowsExpr(Expr::Op op, int64_t operand) {
   return {{{Expr::Op::Rows}, {Expr::Op::Constant, operand}, {op}}};
@@ -68,7 +71,10 @@ inline Module makeSample() {
            {{1, 2, 3}},
            {few, many, add}};
   return {"sm_90a",
-          {{"repack", {2}}, {"few", {4}}, {"many", {3}}, {"add", {4}}},
+          {{"repack", makeImage(2)},
+           {"few", makeImage(4)},
+           {"many", makeImage(3)},
+           {"add", makeImage(4)}},
           {{"f", {x, words, y}, {1}, prepare, {0, 2}, run}}};
 }
 

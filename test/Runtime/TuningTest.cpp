@@ -117,12 +117,13 @@ struct Tuning : testing::Test {
     return mock::getState().launches;
   }
 
-  /// Copies the records of version 1 into the cache, and returns the one file.
-  static fs::path addSample() {
-    fs::copy(INPUTS "/tuning", getCache() / "tuning",
+  /// Copies the records in `source` into the cache, and returns the one file.
+  static fs::path addSample(const fs::path &source = INPUTS) {
+    fs::copy(source / "tuning", getCache() / "tuning",
              fs::copy_options::recursive);
     fs::path file =
         *fs::directory_iterator(*fs::directory_iterator(getCache() / "tuning"));
+    fs::permissions(file.parent_path(), fs::perms::owner_all);
     fs::permissions(file, fs::perms::owner_read | fs::perms::owner_write);
     return file;
   }
@@ -239,9 +240,9 @@ TEST_F(Tuning, AssemblesOnlyTheKernelsThatAreNew) {
   EXPECT_EQ(countKernels(), known);
 }
 
-// Every later release must pass this with the same file. Its plans for 1, 16
-// and 32 rows do not parse, have too many schedules, and lack their prologue.
-TEST_F(Tuning, OpensARecordOfVersion1) {
+// The plans for 1, 16 and 32 rows do not parse, have too many schedules, and
+// lack their prologue.
+TEST_F(Tuning, FollowsThePlansThatStillApply) {
   std::map<int64_t, std::string> defaults;
   for (int64_t rows : {1, 16, 32})
     defaults[rows] = run(rows).back().kernel;
@@ -265,9 +266,42 @@ TEST_F(Tuning, IgnoresALaterVersionAndADamagedRecord) {
   json record = json::parse(std::ifstream(file));
   record["version"] = 1000;
   std::ofstream(file) << record;
-  EXPECT_EQ(run(100'000).size(), 1U);
-  fs::resize_file(file, 100);
-  EXPECT_EQ(run(100'000).size(), 1U);
+  auto getWarning = [&] {
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(run(100'000).size(), 1U);
+    return testing::internal::GetCapturedStderr();
+  };
+  EXPECT_EQ(
+      getWarning(),
+      "warning: ignoring a tuning record: expected version 1 or earlier in '" +
+          file.string() + "', got 1000\n");
+  for (const std::string &text :
+       {record.dump().substr(0, 100), std::string(1'000'000, '[')}) {
+    std::ofstream(file) << text;
+    EXPECT_EQ(getWarning(), "warning: ignoring the damaged tuning record '" +
+                                file.string() + "'\n");
+  }
+}
+
+TEST_F(Tuning, KeepsARecordOfALaterVersion) {
+  fs::path file = addSample();
+  std::ofstream(file) << R"({"version": 2})";
+  EXPECT_TRUE(tune().starts_with(
+      "cannot write tuning records: expected version 1 or earlier"));
+  EXPECT_EQ(json::parse(std::ifstream(file)), (json{{"version", 2}}));
+}
+
+// Every later release must pass this with the same file, which the tuner wrote.
+TEST_F(Tuning, FollowsTheStoredRecord) {
+  addSample(STORED);
+  EXPECT_EQ(run(200).size(), 2U);
+  EXPECT_EQ(run(201).size(), 1U);
+}
+
+TEST_F(Tuning, LeavesNoRecordAndNoObjectWhenMemoryRunsOut) {
+  mock::getState().largestAllocation = 1 << 16;
+  EXPECT_TRUE(tune().starts_with("cuMemAlloc_v2 failed: out of memory"));
+  EXPECT_FALSE(fs::exists(getCache() / "tuning"));
 }
 
 } // namespace

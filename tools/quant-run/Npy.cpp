@@ -7,13 +7,12 @@
 
 #include "Npy.h"
 #include "quant-opt/Runtime/Error.h"
+#include "quant-opt/Runtime/Files.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/EndianStream.h"
-#include "llvm/Support/Error.h"
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Regex.h"
-#include "llvm/Support/raw_ostream.h"
 
 using namespace llvm;
 using quant_opt::runtime::ElementType;
@@ -48,10 +47,15 @@ struct Header {
 Header consumeHeader(const std::string &path, StringRef &file) {
   if (!file.consume_front(kMagic) || file.size() < 6)
     fail(path, "not a .npy file");
+  if (file[0] < 1 || file[0] > 3)
+    fail(path, "expected a .npy file of version 1 to 3, got ",
+         +static_cast<uint8_t>(file[0]));
   bool isShort = file[0] == 1;
   size_t length = isShort ? support::endian::read16le(file.data() + 2)
                           : support::endian::read32le(file.data() + 2);
   file = file.substr(isShort ? 4 : 6);
+  if (size_t most = std::min<size_t>(file.size(), UINT16_MAX); length > most)
+    fail(path, "expected a header of at most ", most, " bytes, got ", length);
   StringRef text = file.substr(0, length);
   file = file.substr(length);
 
@@ -72,6 +76,9 @@ Header consumeHeader(const std::string &path, StringRef &file) {
   field("shape", "\\(([0-9, ]*)\\)")
       .trim()
       .split(sizes, ',', -1, /*KeepEmpty=*/false);
+  if (sizes.size() > runtime::kMaxRank)
+    fail(path, "expected at most ", runtime::kMaxRank, " dimensions, got ",
+         sizes.size());
   for (StringRef size : sizes)
     if (size.trim().getAsInteger(10, header.shape.emplace_back()))
       fail(path, "expected a dimension, got '", size.str(), "'");
@@ -94,7 +101,11 @@ HostTensor readNpy(const std::string &path, ElementType element) {
   auto buffer = MemoryBuffer::getFile(path);
   if (!buffer)
     fail(path, buffer.getError().message());
-  StringRef data = (*buffer)->getBuffer();
+  return parseNpy(path, (*buffer)->getBuffer(), element);
+}
+
+HostTensor parseNpy(const std::string &path, StringRef data,
+                    ElementType element) {
   Header header = consumeHeader(path, data);
 
   bool isRaw = (element == ElementType::BF16 && header.typeCode == "V2") ||
@@ -139,14 +150,9 @@ void writeNpy(const std::string &path, const HostTensor &tensor) {
   header.resize(alignTo(prefix + header.size() + 1, 64) - prefix - 1, ' ');
   header += '\n';
 
-  if (Error error = writeToOutput(path, [&](raw_ostream &os) {
-        os << kMagic << '\1' << '\0';
-        support::endian::write<uint16_t>(os, header.size(), endianness::little);
-        os << header << toStringRef(tensor.bytes);
-        return Error::success();
-      }))
-    throw runtime::Error(QuantOptErrorSystem, "cannot write ",
-                         toString(std::move(error)));
+  std::string start = (kMagic + StringRef("\1\0\0\0", 4)).str();
+  support::endian::write16le(&start[prefix - 2], header.size());
+  runtime::writeFile(path, {start, header, toStringRef(tensor.bytes)});
 }
 
 } // namespace quant_opt::run

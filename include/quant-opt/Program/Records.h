@@ -26,23 +26,22 @@ public:
 
   bool isEmpty() const;
 
-  /// Leaves out the `problems` whose records are missing, damaged or of a later
-  /// version.
+  /// Leaves out the `problems` whose records are missing, and with a warning
+  /// those whose records are damaged, untrusted or of a later version.
   ext::Plans read(const std::vector<std::string> &problems) const;
 
   /// A text that is equal for equal plans.
   static std::string format(const ext::Plans &plans);
 
-  /// Replaces the plans at the same row counts, and keeps the others. Throws a
-  /// runtime::Error if a record cannot be written.
+  /// Replaces the plans at the same row counts, and keeps the others, even if
+  /// several processes add at once. Throws a runtime::Error if a record cannot
+  /// be written, or is of a later version.
   void add(const ext::Plans &plans) const;
 
   /// Deletes the records of all GPUs.
   static void clear();
 
 private:
-  std::filesystem::path getPath(const std::string &problem) const;
-
   std::filesystem::path folder;
 };
 

@@ -17,16 +17,9 @@ namespace quant_opt::runtime {
 /// those is set.
 std::filesystem::path getCacheFolder(std::string_view kind);
 
-/// Empty unless `path` is a file that only this user can have written.
-std::string readPrivateFile(const std::filesystem::path &path);
-
-/// Readers see the old contents or the new, never a part. Returns false if the
-/// file could not be written.
-bool writePrivateFile(const std::filesystem::path &path,
-                      std::string_view bytes);
-
 /// The place of what this very build of the compiler makes for a key. Processes
-/// may share it, and a folder that cannot be written only costs time.
+/// may share it. A folder that cannot be written or trusted only costs time,
+/// and one warning. Past a folder's limit, the least recently used entries go.
 class CacheEntry {
 public:
   CacheEntry(std::string_view kind,
@@ -38,8 +31,11 @@ public:
   void write(std::string_view bytes) const;
 
 private:
+  std::string getName() const;
+
+  /// Empty if there is no cache.
+  std::filesystem::path folder;
   std::string label;
-  std::filesystem::path path;
 };
 
 /// Returns the module that is stored for `key`, or else calls `compile` and

@@ -10,10 +10,11 @@
 
 namespace quant_opt::runtime {
 
-/// Writes a header and then the module as CBOR. Integers are little-endian.
+/// Writes a header, and then blobs that each follow their 64-bit length: the
+/// module as JSON, each cubin, and each constant. Integers are little-endian.
 ///
-///   0            8         12                 16
-///   | "QOPTMOD\0" | version | CRC-32 of the rest | CBOR ...
+///   0             8         12                   16
+///   | "QOPTMOD\0" | version | CRC-32 of the rest | length | blob | ...
 std::vector<uint8_t> serialize(const Module &module);
 
 /// Reads and verifies what `serialize` wrote. Throws an Error otherwise.

@@ -13,6 +13,8 @@ namespace quant_opt::runtime {
 /// Kernels round a row index up to a whole tile in 32 bits.
 inline constexpr int64_t kMaxRows = (int64_t{1} << 31) - 1024;
 
+inline constexpr size_t kMaxRank = 64;
+
 /// The most operands that an expression may have pending.
 inline constexpr size_t kMaxExprDepth = 32;
 

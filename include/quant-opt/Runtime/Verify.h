@@ -12,8 +12,9 @@ inline constexpr size_t kMaxParameters = 512;
 inline constexpr size_t kMaxTensorMaps = 32;
 inline constexpr size_t kMaxTensorMapRank = 5;
 
-/// Throws an Error unless every index, expression and type in `module` is
-/// sound, and the two plans of each function fit its arguments.
+/// Throws an Error unless every index, expression, type and image in `module`
+/// is sound and within limits, each launch fits its kernel, and the two plans
+/// of each function fit its arguments.
 void verify(const Module &module);
 
 } // namespace quant_opt::runtime

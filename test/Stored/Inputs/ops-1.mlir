@@ -1,4 +1,4 @@
-// What version-1.mlirbc holds. That file is never written again: later releases must open it.
+// Each public op. This file and its bytecode are never written again: later releases must open them.
 
 #gptq = #quant_ext.format<code = ui4, packing = <axis = 0>, block = [32, 1], scale = f16,
                           zero_packing = <axis = 1, order = [0, 2, 4, 6, 1, 3, 5, 7]>, zero_offset = 1,
