@@ -1,8 +1,11 @@
-# `demo`, `test`, `lint`, `install` and `wheel` each install what is missing on Debian 12, and build.
+# `demo`, `test`, `lint`, `fuzz`, `install` and `wheel` each install what is missing on Debian 12,
+# and build.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
+# For each of the five fuzzers.
+FUZZ_SECONDS ?= 60
 # The release that the tests run on; the package itself accepts later ones.
 TORCH ?= torch==2.11.0
 
@@ -21,7 +24,8 @@ PYPI_PTXAS = $$(echo "$(CURDIR)"/.venv/lib/python3*/site-packages/nvidia/cu13/bi
 # Without this, ccache passes over every file that uses the precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
 
-.PHONY: demo test lint reference install wheel build build-packages lint-packages
+.PHONY: demo test lint fuzz reference install wheel build configure build-packages lint-packages \
+	fuzz-packages
 .NOTPARALLEL:
 
 demo: build
@@ -43,6 +47,10 @@ lint: build lint-packages .venv/installed-lint
 	@echo clang-tidy-22; printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | \
 		xargs -n 1 -P $(JOBS) clang-tidy-22 -p build --quiet
 
+fuzz: configure fuzz-packages
+	ninja -C build -j $(JOBS) fuzzers
+	.venv/bin/python test/Fuzz/run.py build --seconds $(FUZZ_SECONDS)
+
 reference: build-packages
 	scripts/generate-reference
 
@@ -55,11 +63,13 @@ wheel: .venv/bin/pip
 	CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
 		.venv/bin/pip wheel --verbose --no-deps --wheel-dir build/dist .
 
-build: .venv/installed-build
+build: configure
+	ninja -C build -j $(JOBS)
+
+configure: .venv/installed-build
 	cmake -S . -B build -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
 		-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python" \
 		-DQUANT_OPT_PTXAS="$(or $(PTXAS),$(PYPI_PTXAS))"
-	ninja -C build -j $(JOBS)
 
 # The package, editable, with one of its extras.
 .venv/installed-%: pyproject.toml | .venv/bin/pip
@@ -74,3 +84,6 @@ build-packages:
 
 lint-packages:
 	@scripts/install-packages $(LINT_PACKAGES)
+
+fuzz-packages:
+	@scripts/install-packages libclang-rt-22-dev

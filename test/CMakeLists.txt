@@ -1,4 +1,5 @@
 add_subdirectory(Runtime)
+add_subdirectory(Fuzz EXCLUDE_FROM_ALL)
 
 find_program(QUANT_OPT_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

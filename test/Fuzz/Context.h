@@ -1,0 +1,34 @@
+//===- Context.h - Where fuzzed IR lives ------------------------*- C++ -*-===//
+
+#ifndef QUANT_OPT_TEST_FUZZ_CONTEXT_H
+#define QUANT_OPT_TEST_FUZZ_CONTEXT_H
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
+
+namespace fuzz {
+
+/// It has the fewest of upstream's dialects that our ops need. It serves many
+/// inputs, since it is slow to make, but not all, since it never frees a type.
+inline mlir::MLIRContext &getContext() {
+  static std::optional<mlir::MLIRContext> context;
+  static unsigned uses = 0;
+  if (uses++ % 4096 == 0) {
+    context.emplace(mlir::MLIRContext::Threading::DISABLED);
+    context->loadDialect<mlir::func::FuncDialect, mlir::gpu::GPUDialect,
+                         mlir::LLVM::LLVMDialect,
+                         quant_opt::kernel::QuantGPUDialect>();
+    context->printOpOnDiagnostic(false);
+    // Messages are formatted, since that too could crash.
+    context->getDiagEngine().registerHandler(
+        [](mlir::Diagnostic &diagnostic) { (void)diagnostic.str(); });
+  }
+  return *context;
+}
+
+} // namespace fuzz
+
+#endif // QUANT_OPT_TEST_FUZZ_CONTEXT_H
