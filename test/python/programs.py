@@ -25,8 +25,17 @@ ROW_INPUTS = [name for name in INPUTS if name != "fp8-whole"]
 class Node:
     value: Value
     expected: np.ndarray
+    """All rows twice: exact, and then with each op's result rounded to its type."""
     roundings: int = 0
     is_fp8: bool = False
+
+    @property
+    def exact(self):
+        return np.split(self.expected, 2)[0]
+
+    @property
+    def rounded(self):
+        return np.split(self.expected, 2)[1]
 
 
 class Program:
@@ -112,14 +121,16 @@ class Program:
         shape = max(FEWEST_ORACLE_ROWS, *self.row_counts), width
         self.inputs.append(oracle.random_input(shape, self.dtype, seed=self.seed()))
         value = self.f.argument("x", Type((self.rows, width), self.dtype))
-        return Node(value, to_float64(self.inputs[-1]))
+        return Node(value, to_float64(self.inputs[-1].repeat(2, 1)))
 
     def constant(self, *shape, gain=1.0):
         return (oracle.random_input(shape, torch.float32, seed=self.seed()) * gain).to(self.dtype)
 
     def node(self, value, expected, *operands, roundings=1):
-        self.nodes.append(Node(value, expected, roundings + sum(x.roundings for x in operands)))
-        return self.nodes[-1]
+        node = Node(value, expected, roundings + sum(x.roundings for x in operands))
+        node.rounded[:] = to_float64(torch.from_numpy(node.rounded).to(self.dtype))
+        self.nodes.append(node)
+        return node
 
     def take_schedule(self):
         if not self.takes_schedule or (self.has_schedule and self.chance(0.5)):
@@ -143,22 +154,38 @@ class Program:
         """`like` seeds the choices, so that two layers can differ in their values alone."""
         k, n, seed = x.value.width, n or self.pick_width(), self.seed()
         outer, self.random = self.random, random.Random(like or self.seed())
-        y = self.dense(x, n) if self.chance(0.06) else self.quantized(x, k, n, seed)
+        y = self.dense(x, n) if self.chance(0.08) else self.quantized(x, k, n, seed)
         self.random = outer
         return y
 
     def dense(self, x, n):
         k, transposed = x.value.width, self.chance(0.5)
+        if self.chance(0.4):
+            return self.across_groups(x, n)
         weight = self.constant(k, n, gain=k**-0.5)
         held = self.f.hold("weight", weight.T.contiguous() if transposed else weight)
         y = ir.matmul(self.f, x.value, held, transposed=transposed, schedule=self.take_schedule())
         return self.node(y, x.expected @ to_float64(weight), x)
 
+    def across_groups(self, x, n):
+        """A product with a weight's transpose, as in a backward pass."""
+        format = self.pick_format(FORMATS, n, x.value.width)
+        layer = with_gain(
+            format.make(n, x.value.width, seed=self.seed()), (n / x.value.width) ** 0.5
+        )
+        weight = self.load(layer, format.writer).quantized
+        operands = {name: self.f.hold(name, tensor) for name, tensor in weight.operands.items()}
+        values = ir.dequantize(self.f, weight.layout, operands, self.dtype)
+        y = ir.matmul(self.f, x.value, values, transposed=not weight.transposed)
+        return self.node(y, x.expected @ layer.weight.T, x)
+
+    def pick_format(self, formats, k, n):
+        return self.pick([f for f in formats.values() if k % f.k_step == n % f.n_step == 0])
+
     def quantized(self, x, k, n, seed):
         # A rounded input could fall on the other side of a code's limit than the oracle's.
         inputs = self.pick(ROW_INPUTS) if x.roundings == 0 and self.chance(0.2) else None
-        formats = (WEIGHTS if inputs and self.chance(0.8) else FORMATS).values()
-        format = self.pick([f for f in formats if k % f.k_step == n % f.n_step == 0])
+        format = self.pick_format(WEIGHTS if inputs and self.chance(0.8) else FORMATS, k, n)
         layer = with_gain(format.make(k, n, bias=self.chance(0.3), seed=seed))
         parts, values = {"schedule": self.take_schedule()}, x.expected
         adapted = values

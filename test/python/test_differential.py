@@ -82,20 +82,29 @@ def run(program, device, memory):
 def check(y, node, expected):
     """Compares `y` with `expected`, which are the first rows of what `node` stands for."""
     # The error of a few numbers is measured against the size of many.
-    rest = node.expected[len(y) :][: max(len(node.expected) // node.value.width - len(y), 0)]
+    rest = node.exact[len(y) :][: max(len(node.exact) // node.value.width - len(y), 0)]
     y, expected = torch.cat([y, torch.from_numpy(rest).to(y.dtype)]), np.vstack([expected, rest])
+    if node.roundings == 1:
+        assert_close(y, expected)
+        return
+    # A chain can magnify the rounding of its links, and NumPy's own shows by how much.
+    errors, unavoidable = np.abs(to_float64(y) - expected), np.abs(node.rounded - node.exact)
     if node.is_fp8:
-        slack = 4 * TOLERANCES[y.dtype] * np.abs(expected).max() + np.abs(expected).max() / 2**17
-        assert (np.abs(to_float64(y) - expected) <= np.abs(expected) / 16 + slack).all()
-    else:
-        assert_close(y, expected, chained=node.roundings > 1)
+        errors = (errors - np.abs(expected) / 16 - np.abs(expected).max() / 2**17).clip(0)
+    tolerance = 2 * TOLERANCES[y.dtype]
+    assert rms(errors) <= max(tolerance * rms(expected), 4 * rms(unavoidable))
+    assert errors.max() <= max(2 * tolerance * np.abs(expected).max(), 4 * unavoidable.max())
+
+
+def rms(values):
+    return np.sqrt(np.square(values).mean())
 
 
 def check_against_numpy(program, all_results):
     for rows, results in zip(program.row_counts, all_results, strict=True):
         for y, node in zip(results, program.results, strict=True):
             assert y.shape == (rows, node.value.width)
-            check(y, node, node.expected[:rows])
+            check(y, node, node.exact[:rows])
 
 
 def test_the_cpu_agrees_with_numpy(seed, load, memory):

@@ -32,6 +32,12 @@ static bool servesMatmul(Operation *op) {
           llvm::all_of(op->getUsers(), llvm::IsaPred<FusedMatmulOp>));
 }
 
+/// A repack decodes such a weight itself, so that it is written only once.
+static bool isOnlyRepacked(Operation *op) {
+  return isa<DequantizeOp>(op) && op->hasOneUse() &&
+         isa<RepackOp>(*op->user_begin());
+}
+
 namespace {
 
 struct Decompose : quant_opt::impl::DecomposePassBase<Decompose> {
@@ -40,7 +46,7 @@ struct Decompose : quant_opt::impl::DecomposePassBase<Decompose> {
   void runOnOperation() override {
     getOperation()->walk([&](Operation *op) {
       if ((keepFused && isa<FusedMatmulOp, FusedGenericOp>(op)) ||
-          (keepWeights && servesMatmul(op)))
+          (keepWeights && servesMatmul(op)) || isOnlyRepacked(op))
         return;
       TypeSwitch<Operation *>(op)
           .Case<DequantizeOp, FusedGenericOp, FusedMatmulOp, GateOp,
@@ -53,7 +59,12 @@ struct Decompose : quant_opt::impl::DecomposePassBase<Decompose> {
                   return signalPassFailure();
                 }
                 ImplicitLocOpBuilder b(op.getLoc(), op);
-                IRRewriter(b).replaceOp(op, decompose(b, op));
+                Operation *source = op->getOperand(0).getDefiningOp();
+                bool takesSource = source && isOnlyRepacked(source);
+                IRRewriter rewriter(b);
+                rewriter.replaceOp(op, decompose(b, op));
+                if (takesSource)
+                  rewriter.eraseOp(source);
               });
     });
   }

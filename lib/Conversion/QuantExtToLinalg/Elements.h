@@ -49,6 +49,10 @@ private:
                                      llvm::ArrayRef<Int> at) const;
 };
 
+/// The element at `at` of the result of `op`.
+mlir::Value dequantizeElement(mlir::ImplicitLocOpBuilder &b,
+                              ext::DequantizeOp op, llvm::ArrayRef<Int> at);
+
 /// The bits of an element's code, and of its block's scale and zero point.
 struct RecordElement {
   Int code;

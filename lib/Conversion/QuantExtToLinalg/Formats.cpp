@@ -96,16 +96,20 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, UnpackOp op) {
   return withThreadTile(codes, tile);
 }
 
+Value quant_opt::dequantizeElement(ImplicitLocOpBuilder &b, DequantizeOp op,
+                                   ArrayRef<Int> at) {
+  StoredWeight weight = {
+      {op.getCodes(), op.getScales(), op.getZeros(), op.getGroups()},
+      op.getFormat()};
+  return convertFloat(b, weight.getValue(b, at, op.getGlobal()),
+                      op.getType().getElementType());
+}
+
 Value quant_opt::decompose(ImplicitLocOpBuilder &b, DequantizeOp op) {
   FormatAttr format = op.getFormat();
-  StoredWeight weight = {
-      {op.getCodes(), op.getScales(), op.getZeros(), op.getGroups()}, format};
-  Value values =
-      tabulate(b, getEmpty(b, op.getType(), op.getCodes()),
-               [&](auto &b, ArrayRef<Int> at) {
-                 return convertFloat(b, weight.getValue(b, at, op.getGlobal()),
-                                     op.getType().getElementType());
-               });
+  Value values = tabulate(
+      b, getEmpty(b, op.getType(), op.getCodes()),
+      [&](auto &b, ArrayRef<Int> at) { return dequantizeElement(b, op, at); });
   SmallVector<int64_t> tile =
       getUnpackingTile(format.getPacking(), format.getBits());
   // Rows that share their scales and zero points load them once.

@@ -59,7 +59,8 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, SortGroupsOp op) {
 
 /// Fills words `first` to `end` of every record or panel.
 static Value fillSection(ImplicitLocOpBuilder &b, Value records, int64_t first,
-                         int64_t end, ElementFn getWord) {
+                         int64_t end, ElementFn getWord,
+                         int64_t threadWords = 1) {
   if (first == end)
     return records;
   SmallVector<OpFoldResult> sizes =
@@ -69,10 +70,9 @@ static Value fillSection(ImplicitLocOpBuilder &b, Value records, int64_t first,
   SmallVector<OpFoldResult> strides(3, b.getIndexAttr(1));
   Value section =
       tensor::ExtractSliceOp::create(b, records, offsets, sizes, strides);
-  // A word is work enough for a thread.
   return tensor::InsertSliceOp::create(
-      b, withThreadTile(tabulate(b, section, getWord), {1, 1, 1}), records,
-      offsets, sizes, strides);
+      b, withThreadTile(tabulate(b, section, getWord), {1, 1, threadWords}),
+      records, offsets, sizes, strides);
 }
 
 /// Records of the weight whose element at `k` and `column` is what `read`
@@ -86,6 +86,7 @@ static Value buildRecords(
     return read(b, at[0] * RecordAttr::kDepth + index.k,
                 at[1] * RecordAttr::kColumns + index.column);
   };
+  // A thread that takes 32 codes shares their loads and their index arithmetic.
   Value records = fillSection(
       b, getEmpty(b, type), 0, record.getScalesWord(),
       [&](auto &b, ArrayRef<Int> at) {
@@ -95,7 +96,8 @@ static Value buildRecords(
                         getWeightIndex({own.lane, number, Int::index(b, half)}))
               .code;
         });
-      });
+      },
+      /*threadWords=*/record.getBits());
   auto fillGroups = [&](int64_t first, int64_t end, int64_t bits,
                         Int RecordElement::*part) {
     records =
@@ -134,6 +136,8 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, RepackOp op) {
         if (op.getTransposed())
           std::swap(at[0], at[1]);
         Int none = Int::i32(b, 0);
+        if (auto source = op.getCodes().getDefiningOp<DequantizeOp>())
+          return {getBits(b, dequantizeElement(b, source, at)), none, none};
         if (!weight.format)
           return {getBits(b, getElement(b, op.getCodes(), at)), none, none};
         return {weight.getCode(b, at),

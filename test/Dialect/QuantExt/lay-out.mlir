@@ -59,16 +59,24 @@ func.func @transposed_and_padded(%x: tensor<3x40xf16>, %codes: tensor<8x5xi32>, 
 
 // CHECK-LABEL: func @near_misses
 // CHECK-NOT: quant_ext.repack
-// CHECK-COUNT-3: quant_ext.matmul
+// CHECK-COUNT-2: quant_ext.matmul
 // CHECK-NOT: quant_ext.repack
-func.func @near_misses(%x: !half, %wide: !single, %codes: tensor<8x64xi32>, %one: tensor<1x64xf16>, %eight: tensor<8x64xf16>) {
+func.func @near_misses(%x: !half, %wide: !single, %codes: tensor<8x64xi32>, %one: tensor<1x64xf16>) {
   // A thin matmul stays for an epilogue, without a remark.
   %0 = quant_ext.matmul ins(%x, %x : !half, !half) outs(%x : !half) -> !half
   %w32 = quant_ext.dequantize %codes, %one format(#whole) : tensor<8x64xi32>, tensor<1x64xf16> -> !single
   // expected-remark @+1 {{its input is not f16 or bf16}}
   %1 = quant_ext.matmul ins(%wide, %w32 : !single, !single) outs(%wide : !single) -> !single
+  return
+}
+
+// CHECK-LABEL: func @short_groups
+// CHECK: %[[WEIGHT:.*]] = quant_ext.dequantize
+// CHECK: %[[RECORDS:.*]] = quant_ext.repack 64 by 64 %[[WEIGHT]] {{.*}}record(<code = f16
+// CHECK: quant_ext.fused_matmul {{.*}}%[[RECORDS]]
+func.func @short_groups(%x: !half, %codes: tensor<8x64xi32>, %eight: tensor<8x64xf16>) {
   %w = quant_ext.dequantize %codes, %eight format(#short) : tensor<8x64xi32>, tensor<8x64xf16> -> !half
-  // expected-remark @+1 {{its groups are not multiples of 16 along K}}
+  // expected-remark @+1 {{kept in 16 bits: its groups are not multiples of 16 along K}}
   %2 = quant_ext.matmul ins(%x, %w : !half, !half) outs(%x : !half) -> !half
   return
 }

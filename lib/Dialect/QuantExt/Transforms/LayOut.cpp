@@ -197,11 +197,6 @@ static void repack(ImplicitLocOpBuilder &b, MatmulOp matmul,
 
 static std::optional<Operands> prepare(ImplicitLocOpBuilder &b, MatmulOp matmul,
                                        const TargetInfo &target) {
-  auto decline = [&](StringRef reason) {
-    emitRemark(matmul.getLoc(), "this matmul takes the slow general path: ")
-        << reason;
-    return std::nullopt;
-  };
   auto weight = matmul.getWeight().getDefiningOp<DequantizeOp>();
   auto input = matmul.getInput().getDefiningOp<DequantizeOp>();
   Operands operands = {
@@ -222,22 +217,30 @@ static std::optional<Operands> prepare(ImplicitLocOpBuilder &b, MatmulOp matmul,
   if ((!weight && matmul.isThin() && !matmul.getSchedule()) ||
       type.getNumElements() == 0)
     return std::nullopt;
-  if (type.getElementTypeBitWidth() != 16 && !bothBlockScaled)
-    return decline("its input is not f16 or bf16");
-  if (!weight)
+
+  Type element =
+      bothBlockScaled ? getWideType(input, weight) : type.getElementType();
+  if (weight)
+    operands.record = RepackOp::inferRecord(
+        weight.getFormat(), matmul.getInput().getType().getDimSize(1),
+        matmul.getType().getDimSize(1), matmul.getTransposed(),
+        element.isBF16());
+  if (type.getElementTypeBitWidth() != 16 &&
+      !(bothBlockScaled && operands.record)) {
+    emitRemark(matmul.getLoc(), "this matmul takes the slow general path: its "
+                                "input is not f16 or bf16");
+    return std::nullopt;
+  }
+  if (!operands.record) {
+    if (weight)
+      emitRemark(matmul.getLoc(), "this matmul's weight is kept in 16 bits: "
+                                  "its groups are not multiples of 16 along K");
     return Operands{
         padDepth(b, matmul.getInput(), FusedMatmulOp::kDepthMultiple),
         repackDense(b, matmul.getWeight(), matmul.getTransposed()),
         RecordAttr::getDense(type.getElementType()),
         {}};
-
-  Type element =
-      bothBlockScaled ? getWideType(input, weight) : type.getElementType();
-  operands.record = RepackOp::inferRecord(
-      weight.getFormat(), matmul.getInput().getType().getDimSize(1),
-      matmul.getType().getDimSize(1), matmul.getTransposed(), element.isBF16());
-  if (!operands.record)
-    return decline("its groups are not multiples of 16 along K");
+  }
   if (bothBlockScaled) {
     addGlobal(b, operands, input);
     operands.input = DequantizeOp::create(

@@ -54,6 +54,8 @@ def LayOutPass : TensorPass<"quant-lay-out"> {
     no multiple of 64. With an FP4 input, both operands become panels if the chip
     can multiply those, and otherwise the input is widened exactly.
 
+    A weight whose groups are no multiples of 16 along K is repacked as a plain
+    one, with a remark.
     A plain weight with K up to 64 stays, for an epilogue to take. Any other
     matmul that stays gets a remark. A `rotate_givens` of 16-bit floats becomes a
     diagonal matmul.
