@@ -1,3 +1,4 @@
+add_subdirectory(Cpu)
 add_subdirectory(IREE)
 add_subdirectory(Dialect/QuantExt/IR)
 add_subdirectory(Dialect/QuantGPU/IR)

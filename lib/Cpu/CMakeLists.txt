@@ -1,2 +1,13 @@
-quant_opt_library(QuantOptCpu Faults.cpp Jit.cpp Lowering.cpp
-                  LINK QuantOptPipelines QuantOptRuntime QuantOptSerialization)
+quant_opt_library(QuantOptCpu
+  Contraction.cpp
+  Faults.cpp
+  Fuse.cpp
+  GuardFaults.cpp
+  Jit.cpp
+  Lowering.cpp
+  OutlineTasks.cpp
+  Threads.cpp
+  TileGenerics.cpp
+  TileMatmuls.cpp
+  Vectorize.cpp
+  LINK QuantOptPipelines QuantOptRuntime QuantOptSerialization)

@@ -3,15 +3,10 @@
 #ifndef QUANT_OPT_LIB_CPU_FAULTS_H
 #define QUANT_OPT_LIB_CPU_FAULTS_H
 
-#include "mlir/Pass/Pass.h"
 #include "llvm/ExecutionEngine/Orc/Core.h"
 #include "llvm/ExecutionEngine/Orc/Mangling.h"
 
-namespace quant_opt {
-
-/// Refuses recursion, and puts a `cf.assert` before each integer division and
-/// each load that bad data could make fault. Expects buffers.
-std::unique_ptr<mlir::Pass> createGuardFaultsPass();
+namespace quant_opt::cpu {
 
 template <typename Function>
 llvm::orc::ExecutorSymbolDef exportToJit(Function *function) {
@@ -26,6 +21,13 @@ llvm::orc::SymbolMap getFaultHandlers(llvm::orc::MangleAndInterner mangle);
 /// assertion, frees its temporaries and throws.
 void callGuarded(void (*entry)(void **), void **arguments);
 
-} // namespace quant_opt
+/// Runs such code that allocates nothing, on any thread. Returns the message of
+/// the assertion that it failed, or null.
+const char *catchAssertion(llvm::function_ref<void()> code);
+
+/// Leaves the generated code that called this, as its own assertion would.
+[[noreturn]] void failAssertion(const char *message);
+
+} // namespace quant_opt::cpu
 
 #endif // QUANT_OPT_LIB_CPU_FAULTS_H

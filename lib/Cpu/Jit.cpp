@@ -1,13 +1,13 @@
 //===- Jit.cpp - Compiles and calls a function on the CPU -----------------===//
 
 #include "Faults.h"
+#include "Lowering.h"
+#include "Threads.h"
 #include "quant-opt/Cpu/Cpu.h"
-#include "quant-opt/Pipelines/Pipelines.h"
 #include "quant-opt/Serialization/Types.h"
 
 #include "mlir/ExecutionEngine/ExecutionEngine.h"
-#include "mlir/ExecutionEngine/OptUtils.h"
-#include "mlir/Transforms/Passes.h"
+#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -15,6 +15,7 @@
 #include <mutex>
 
 using namespace mlir;
+using namespace quant_opt::cpu;
 
 namespace quant_opt {
 namespace {
@@ -114,19 +115,51 @@ llvm::orc::SymbolMap getBuiltins(llvm::orc::MangleAndInterner mangle) {
            exportToJit(+[](double x, int n) { return __builtin_powi(x, n); })}};
 }
 
-/// Names the first op that no pass lowered, or that LLVM could end the process
+/// Names the first op for which `isSupported` does not hold.
+LogicalResult verifySupport(ModuleOp module,
+                            function_ref<bool(Operation *)> isSupported) {
+  return failure(module.getBodyRegion()
+                     .walk([&](Operation *op) -> WalkResult {
+                       if (isSupported(op))
+                         return WalkResult::advance();
+                       return op->emitOpError("is not supported on the CPU");
+                     })
+                     .wasInterrupted());
+}
+
+/// No guard would check the accesses of a program's own vectors.
+bool isGuardable(Operation *op) {
+  return !isa_and_present<vector::VectorDialect>(op->getDialect());
+}
+
+/// Not an op that no pass lowered, nor one that LLVM could end the process
 /// over.
-LogicalResult verifyLowered(ModuleOp module) {
-  return failure(
-      module.getBodyRegion()
-          .walk([](Operation *op) -> WalkResult {
-            if ((isa_and_present<LLVM::LLVMDialect>(op->getDialect()) &&
-                 !isa<LLVM::InlineAsmOp, LLVM::CallIntrinsicOp>(op)) ||
-                isa<UnrealizedConversionCastOp>(op))
-              return WalkResult::advance();
-            return op->emitOpError("is not supported on the CPU");
-          })
-          .wasInterrupted());
+bool isLowered(Operation *op) {
+  return (isa_and_present<LLVM::LLVMDialect>(op->getDialect()) &&
+          !isa<LLVM::InlineAsmOp, LLVM::CallIntrinsicOp>(op)) ||
+         isa<UnrealizedConversionCastOp>(op);
+}
+
+/// The loops are tiled and vectorized by now, so LLVM need only tidy them.
+llvm::Error optimize(llvm::Module &module, llvm::TargetMachine *machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  llvm::ModulePassManager passes;
+  if (llvm::Error error = builder.parsePassPipeline(
+          passes, "function(early-cse,instcombine<no-verify-fixpoint>,"
+                  "simplifycfg,early-cse,loop-mssa(loop-rotate,licm),"
+                  "instcombine<no-verify-fixpoint>,simplifycfg)"))
+    return error;
+  passes.run(module, modules);
+  return llvm::Error::success();
 }
 
 llvm::Expected<std::unique_ptr<runtime::Executable>>
@@ -139,16 +172,17 @@ generateCode(ModuleOp module, runtime::Function signature) {
   auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
   if (!host)
     return host.takeError();
-  host->setCodeGenOptLevel(llvm::CodeGenOptLevel::Aggressive);
   auto machine = host->createTargetMachine();
   if (!machine)
     return machine.takeError();
 
-  auto optimize = makeOptimizingTransformer(3, 0, machine->get());
+  auto transform = [target = machine->get()](llvm::Module *translated) {
+    return optimize(*translated, target);
+  };
   auto engine = ExecutionEngine::create(
       module,
-      {.transformer = optimize,
-       .jitCodeGenOptLevel = llvm::CodeGenOptLevel::Aggressive,
+      {.transformer = transform,
+       .jitCodeGenOptLevel = llvm::CodeGenOptLevel::Default,
        .enableGDBNotificationListener = false,
        .enablePerfNotificationListener = false},
       std::move(*machine));
@@ -156,6 +190,10 @@ generateCode(ModuleOp module, runtime::Function signature) {
     return engine.takeError();
   (*engine)->registerSymbols(getBuiltins);
   (*engine)->registerSymbols(getFaultHandlers);
+  (*engine)->registerSymbols([](llvm::orc::MangleAndInterner mangle) {
+    return llvm::orc::SymbolMap{
+        {mangle(kRunTasksName), exportToJit(&runTasks)}};
+  });
   auto entry = (*engine)->lookupPacked(kEntryName);
   if (!entry)
     return entry.takeError();
@@ -175,11 +213,8 @@ compileForCpu(func::FuncOp function) {
     return failure();
 
   PassManager pm(module.getContext());
-  pm.addPass(createInlinerPass());
-  pm.addPass(createSymbolDCEPass());
-  buildToLinalgPipeline(pm);
-  buildBufferizePipeline(pm);
-  if (failed(pm.run(module)))
+  buildTensorsToBuffersPipeline(pm);
+  if (failed(pm.run(module)) || failed(verifySupport(module, isGuardable)))
     return failure();
   // Only now is it known how dynamic sizes follow from the row count.
   for (auto [type, argument] :
@@ -188,9 +223,8 @@ compileForCpu(func::FuncOp function) {
     type = translateArgument(argument).value_or(type);
 
   pm.clear();
-  pm.addPass(createGuardFaultsPass());
   buildBuffersToLLVMPipeline(pm);
-  if (failed(pm.run(module)) || failed(verifyLowered(module)))
+  if (failed(pm.run(module)) || failed(verifySupport(module, isLowered)))
     return failure();
 
   auto executable = generateCode(module, std::move(*signature));

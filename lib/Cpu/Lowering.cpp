@@ -1,6 +1,9 @@
-//===- Lowering.cpp - From buffers to the LLVM dialect --------------------===//
+//===- Lowering.cpp - From tensors to the LLVM dialect --------------------===//
 
+#include "Lowering.h"
 #include "quant-opt/Cpu/Cpu.h"
+#include "quant-opt/Cpu/Passes.h"
+#include "quant-opt/Pipelines/Pipelines.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -14,6 +17,7 @@
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Dialect/Arith/Transforms/BufferDeallocationOpInterfaceImpl.h"
 #include "mlir/Dialect/Arith/Transforms/BufferViewFlowOpInterfaceImpl.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
@@ -21,47 +25,40 @@
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/Transforms/BufferDeallocationOpInterfaceImpl.h"
 #include "mlir/Dialect/Linalg/Passes.h"
-#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/BufferViewFlowOpInterfaceImpl.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/Dialect/SCF/Transforms/BufferDeallocationOpInterfaceImpl.h"
 #include "mlir/Dialect/SCF/Transforms/Passes.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/Passes.h"
+#include "llvm/TargetParser/Host.h"
 
 using namespace mlir;
+using namespace quant_opt;
 
 namespace {
 
-/// Prepares loops for LLVM's vectorizer: the parallel loop along which most
-/// operands are contiguous becomes the innermost, so that a matmul runs as
-/// (m, k, n). No sum changes its order.
-struct OrderLoopsPass : PassWrapper<OrderLoopsPass, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(OrderLoopsPass)
+/// A call to the C library for each lane would take most of an activation's
+/// time.
+struct ApproximatePass : PassWrapper<ApproximatePass, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ApproximatePass)
 
   void runOnOperation() override {
-    IRRewriter rewriter(&getContext());
-    getOperation()->walk([&](linalg::GenericOp op) {
-      if (op.getNumLoops() < 2)
-        return;
-      auto countContiguous = [&](unsigned loop) {
-        return llvm::count_if(op.getIndexingMapsArray(), [&](AffineMap map) {
-          return map.getNumResults() != 0 &&
-                 map.getResults().back().isFunctionOfDim(loop);
-        });
-      };
-      auto order = llvm::to_vector(llvm::seq(op.getNumLoops()));
-      SmallVector<unsigned> parallel;
-      op.getParallelDims(parallel);
-      unsigned best = order.back();
-      for (unsigned loop : parallel)
-        if (countContiguous(loop) >= countContiguous(best))
-          best = loop;
-      std::rotate(order.begin() + best, order.begin() + best + 1, order.end());
-      (void)linalg::interchangeGenericOp(rewriter, op, order);
+    SmallVector<Operation *> ops;
+    getOperation()->walk([&](arith::ArithFastMathInterface op) {
+      if (isa<math::ErfOp, math::ExpOp>(*op) &&
+          bitEnumContainsAll(op.getFastMathFlagsAttr().getValue(),
+                             arith::FastMathFlags::afn))
+        ops.push_back(op);
     });
-  }
-
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<affine::AffineDialect>();
+    RewritePatternSet patterns(&getContext());
+    populateMathPolynomialApproximationPatterns(patterns,
+                                                [](StringRef) { return true; });
+    (void)applyOpPatternsGreedily(ops, std::move(patterns),
+                                  GreedyRewriteConfig().setStrictness(
+                                      GreedyRewriteStrictness::ExistingOps));
   }
 };
 
@@ -94,7 +91,25 @@ void quant_opt::registerCpuDependencies(DialectRegistry &registry) {
   scf::registerBufferDeallocationOpInterfaceExternalModels(registry);
 }
 
-void quant_opt::buildBuffersToLLVMPipeline(OpPassManager &pm) {
+void cpu::buildTensorsToBuffersPipeline(OpPassManager &pm) {
+  pm.addPass(createInlinerPass());
+  pm.addPass(createSymbolDCEPass());
+  buildToLinalgPipeline(pm);
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(createConvertElementwiseToLinalgPass());
+  functions.addPass(createLinalgGeneralizeNamedOpsPass());
+  functions.addPass(memref::createResolveShapedTypeResultDimsPass());
+  functions.addPass(createFusePass());
+  buildBufferizePipeline(pm);
+}
+
+/// Of AVX-512's 32 registers, a row of sums can have four. Of AVX2's 16 it can
+/// have two, and of NEON's 32 four, which are 64 bytes either way.
+static int64_t getRowBytes() {
+  return llvm::sys::getHostCPUFeatures().lookup("avx512f") ? 256 : 64;
+}
+
+void cpu::buildBuffersToLLVMPipeline(OpPassManager &pm) {
   pm.addPass(createForallToForLoopPass());
   bufferization::buildBufferDeallocationPipeline(pm);
   pm.addPass(createConvertBufferizationToMemRefPass());
@@ -103,10 +118,17 @@ void quant_opt::buildBuffersToLLVMPipeline(OpPassManager &pm) {
 
   pm.addPass(std::make_unique<CopiesToLinalgPass>());
   pm.addPass(createLinalgGeneralizeNamedOpsPass());
-  pm.addPass(std::make_unique<OrderLoopsPass>());
-  pm.addPass(createConvertLinalgToLoopsPass());
+  pm.addNestedPass<func::FuncOp>(createTileMatmulsPass({getRowBytes()}));
+  pm.addNestedPass<func::FuncOp>(createTileGenericsPass());
+  pm.addPass(createConvertLinalgToParallelLoopsPass());
+  pm.addPass(createGuardFaultsPass());
+  pm.addPass(createLowerAffinePass());
+  pm.addPass(std::make_unique<ApproximatePass>());
+  pm.addNestedPass<func::FuncOp>(createVectorizePass());
+  pm.addPass(createCSEPass());
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());
+  pm.addPass(createOutlineTasksPass());
   pm.addPass(createSCFToControlFlowPass());
 
   // What LLVM has no intrinsic for becomes a call to the C library.
@@ -114,6 +136,7 @@ void quant_opt::buildBuffersToLLVMPipeline(OpPassManager &pm) {
   pm.addPass(createConvertMathToLibmPass());
   // Unlike the x86 instruction, this rounding to bf16 keeps subnormals.
   pm.addPass(arith::createArithExpandOpsPass({.includeBf16 = true}));
+  pm.addPass(createConvertVectorToLLVMPass());
   pm.addPass(createFinalizeMemRefToLLVMConversionPass());
   pm.addPass(createConvertFuncToLLVMPass());
   pm.addPass(createArithToLLVMConversionPass());

@@ -1,1 +1,1 @@
-quant_opt_tool(quant-opt quant-opt.cpp LINK QuantOptIREE QuantOptPipelines)
+quant_opt_tool(quant-opt quant-opt.cpp LINK QuantOptCpu QuantOptIREE QuantOptPipelines)

@@ -8,6 +8,7 @@
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "quant-opt/Cpu/Passes.h"
 #include "quant-opt/IREE/Passes.h"
 #include "quant-opt/Pipelines/Pipelines.h"
 
@@ -15,6 +16,7 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   quant_opt::registerDialects(registry);
   quant_opt::registerPasses();
+  quant_opt::cpu::registerCpuPasses();
   quant_opt::iree::registerIREEPasses();
   mlir::registerTransformsPasses();
 

@@ -13,10 +13,6 @@ namespace quant_opt {
 /// Adds the external models that only the CPU back end needs.
 void registerCpuDependencies(mlir::DialectRegistry &registry);
 
-/// From upstream ops on buffers, whose temporaries are not yet freed, to the
-/// LLVM dialect.
-void buildBuffersToLLVMPipeline(mlir::OpPassManager &pm);
-
 /// Lowers the module around `function` in place, and compiles it for this
 /// machine's CPU. A failure is reported through the context's diagnostics. The
 /// result does not depend on the context.
