@@ -219,7 +219,10 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, GlobalScaleOp op) {
         b, getEmpty(b, reduced, values), Real::constant(b, 0),
         tensor::getMixedSize(b, b.getLoc(), values, reduced.getRank()),
         [&](auto &b, ArrayRef<Int> at, Value sofar) {
-          return Real(b, getElement(b, values, at)).abs().max(sofar);
+          Real magnitude = Real(b, getElement(b, values, at)).abs();
+          return Real::constant(b, 0)
+              .unless(magnitude < double{INFINITY}, magnitude)
+              .max(sofar);
         });
   };
   Value largest = reduceLast(reduceLast(op.getInput()));
