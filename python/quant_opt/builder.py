@@ -1,5 +1,6 @@
 """Assembles the text of a function, one op at a time."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable
 from functools import cached_property
@@ -66,6 +67,13 @@ class Value(NamedTuple):
 
     def __str__(self) -> str:
         return self.name
+
+
+def literal(value: float) -> str:
+    """Enough digits for any f32, and always with the point that MLIR requires."""
+    if not math.isfinite(value):
+        raise ValueError(f"expected a finite number, got {value}")
+    return f"{value:.8e}"
 
 
 def names(*values: Value) -> str:

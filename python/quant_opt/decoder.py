@@ -58,9 +58,9 @@ class FusedBlock(nn.Module):
         self.owner = (block,)
         self.functions: dict[str, Callable[..., Any]] = {}
         self.members = {
-            "qkv": _qkv_modules(block),
+            "qkv": _with_weight(_qkv_modules(block)),
             "output": (block.self_attn.o_proj,),
-            "mlp": _mlp_modules(block),
+            "mlp": _with_weight(_mlp_modules(block)),
         }
         self.takes_cache = "cache" in _parameters(block)
 
@@ -85,7 +85,7 @@ class FusedBlock(nn.Module):
             return type(block).forward(block, x, *args, **options)
 
         norm, *linears = members = _qkv_modules(block)
-        if qkv := self._function("qkv", members):
+        if qkv := self._function("qkv", _with_weight(members)):
             q, k, v = qkv(x)
         else:
             normed = norm(x)
@@ -96,7 +96,7 @@ class FusedBlock(nn.Module):
         output = self._function("output", (attention.o_proj,))
         # Under autocast, the residual is wider.
         x = output(mixed, x) if output and mixed.dtype == x.dtype else x + attention.o_proj(mixed)
-        mlp = self._function("mlp", _mlp_modules(block))
+        mlp = self._function("mlp", _with_weight(_mlp_modules(block)))
         return mlp(x) if mlp else x + block.mlp(block.post_attention_layernorm(x))
 
     def extra_repr(self) -> str:
@@ -125,6 +125,11 @@ def _qkv_modules(block: Any) -> tuple[Any, ...]:
 def _mlp_modules(block: Any) -> tuple[Any, ...]:
     mlp = block.mlp
     return block.post_attention_layernorm, mlp.gate_proj, mlp.up_proj, mlp.down_proj
+
+
+def _with_weight(modules: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A function holds the weight of its norm, the first module, which can be replaced alone."""
+    return *modules, getattr(modules[0], "weight", None)
 
 
 def _are_ours(*modules: nn.Module) -> bool:
@@ -172,7 +177,7 @@ def _attend(
         return nn.functional.scaled_dot_product_attention(
             grouped, k, v, attention_mask, scale=attention.scaling
         ).reshape(shape)
-    if config.model_type != "llama":
+    if type(attention).__name__ != "LlamaAttention":
         options["sliding_window"] = getattr(attention, "sliding_window", config.sliding_window)
     attend = ALL_ATTENTION_FUNCTIONS.get_interface(kind, eager_attention_forward)
     mixed: Tensor = attend(

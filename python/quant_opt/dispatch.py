@@ -5,12 +5,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
-from torch.compiler import is_dynamo_compiling
 
 from ._native import DeviceFunction
 from .builder import Function, Type, Value
 from .compiler import CompiledFunction, CompileError, cause, compile
-from .library import constant
+from .library import constant, is_traced
 
 Emitter = Callable[..., Sequence[Value]]
 """Takes an empty `Function` and some settings, fills it in, and returns its results."""
@@ -27,7 +26,7 @@ def build(emit: Emitter, *settings: object) -> tuple[CompiledFunction, Function]
 
 def load(emit: Emitter, device: torch.device, *settings: Hashable) -> Callable[..., Any]:
     """After the first time, this costs no more than to hash and compare its arguments."""
-    if is_dynamo_compiling():
+    if is_traced():
         return functools.partial(_call_operator, *_describe(emit, *settings))
     return _load(emit, device, *settings)
 

@@ -5,7 +5,15 @@ from dataclasses import replace
 import torch
 
 from .source import recorded
-from .validation import FLOATS, TensorError, block_shape, check_tensor, check_values, per_block
+from .validation import (
+    FLOATS,
+    TensorError,
+    block_shape,
+    check_finite,
+    check_tensor,
+    check_values,
+    per_block,
+)
 from .weight import Format, Packing, QuantizedWeight
 
 NVFP4_GROUP = 16
@@ -59,6 +67,14 @@ def fp8_weight(
     return _weight(8, codes, scales, (*FLOATS, _E8M0, torch.uint8), block)
 
 
+def check_scales(scales: torch.Tensor) -> None:
+    if scales.dtype in _FIRST_BAD_SCALE:
+        bad = scales.view(torch.uint8) >= _FIRST_BAD_SCALE[scales.dtype]
+        check_values("scales", scales, bad, "numbers that are not negative")
+    else:
+        check_finite("scales", scales)
+
+
 def check_global_scale(name: str, scale: torch.Tensor, *, divide: bool) -> None:
     check_tensor(name, scale, [torch.float32], [1] if scale.dim() else [])
     factor = 1 / scale if divide else scale
@@ -91,8 +107,6 @@ def _weight(
     scales = per_block("scales", scales, scale_types, shape, block)
     if scales.dtype == torch.uint8:
         scales = scales.view(_E8M0)
-    if scales.dtype in _FIRST_BAD_SCALE:
-        bad = scales.view(torch.uint8) >= _FIRST_BAD_SCALE[scales.dtype]
-        check_values("scales", scales, bad, "numbers that are not negative")
+    check_scales(scales)
     fmt = Format(bits, Packing(1), block, floating=True)
     return QuantizedWeight(fmt, shape, codes, scales, transposed=True)

@@ -8,7 +8,7 @@ needed, it does call each on its own, with PyTorch's ops between them.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch.nn import functional
@@ -45,6 +45,9 @@ class RMSNorm:
 class Projections(Layer):
     """Several layers on one input, such as q, k and v, after an optional norm."""
 
+    _settings = (*Layer._settings, "linears", "norm")
+    _norm_address: int | None = None
+
     def __init__(self, linears: Iterable[Linear], *, norm: RMSNorm | None = None) -> None:
         parts = list(linears)
         if not parts:
@@ -63,6 +66,7 @@ class Projections(Layer):
         return results if isinstance(results, tuple) else (results,)
 
     def _emit(self, f: Function, x: Value) -> list[Value]:
+        self._norm_address = self.norm.weight.data_ptr() if self.norm else None
         normed = self.norm.emit(f, x) if self.norm else x
         return [linear.emit(f, normed) for linear in self.linears]
 
@@ -73,6 +77,12 @@ class Projections(Layer):
     def _needs_gradient(self, inputs: Sequence[torch.Tensor]) -> bool:
         return inputs[0].requires_grad or (self.norm is not None and self.norm.weight.requires_grad)
 
+    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Self:
+        # A model's cast gives its parameters new memory, which the bound function does not read.
+        if self.norm and self.norm.weight.data_ptr() != self._norm_address:
+            self._changed()
+        return super()._apply(fn, recurse)
+
     def _stored(self) -> Tensors:
         return {"norm_weight": self.norm.weight} if self.norm else {}
 
@@ -82,6 +92,8 @@ class Projections(Layer):
 
 class ResidualLinear(Layer):
     """Computes `linear(x) + residual`."""
+
+    _settings = (*Layer._settings, "linear")
 
     def __init__(self, linear: Linear) -> None:
         super().__init__(linear.in_features, linear.widths, linear.device, linear.target)
@@ -112,6 +124,8 @@ class GatedMLP(Layer):
     If `up` is None, its outputs are the second half of those of `gate`. With `residual`, `x`
     is added to the result.
     """
+
+    _settings = (*Layer._settings, "gate_up", "down", "activation", "residual")
 
     def __init__(
         self,

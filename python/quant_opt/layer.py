@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from weakref import WeakSet
 
 import torch
@@ -14,6 +14,7 @@ from ._native import DeviceFunction
 from .builder import Function, Type, Value
 from .compiler import compile
 from .dispatch import bind_held
+from .library import is_traced
 from .source import Tensors
 from .validation import check_input, check_tensor
 
@@ -26,6 +27,9 @@ class Layer(torch.nn.Module, ABC):
     quantized tensors are neither parameters nor buffers, so `.to(dtype)` cannot round them.
     """
 
+    _settings: ClassVar[tuple[str, ...]] = ("target",)
+    """The attributes that the function is built from, so that to set one binds it again."""
+
     def __init__(
         self, in_features: int, widths: Sequence[int], device: torch.device, target: str | None
     ) -> None:
@@ -34,8 +38,13 @@ class Layer(torch.nn.Module, ABC):
         self.in_features = in_features
         self.widths = tuple(widths)
         self.device = device
-        self.target = target
         self._start()
+        self.target = target
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in self._settings:
+            self._changed()
 
     def ir(self, dtype: torch.dtype, rows: int | None = None) -> str:
         """The function that `forward` runs for input of this type, or one fixed to `rows`.
@@ -115,7 +124,7 @@ class Layer(torch.nn.Module, ABC):
     def _run(self, *inputs: Tensor) -> Any:
         """The whole of an eager call's path through Python, so each step here shows in its time."""
         x = inputs[0]
-        is_watched = is_dynamo_compiling() or (is_grad_enabled() and self._needs_gradient(inputs))
+        is_watched = is_traced() or (is_grad_enabled() and self._needs_gradient(inputs))
         if not is_watched and (function := self._ready.get(x.dtype)):
             return function(*inputs)
         self._check(x)
@@ -126,7 +135,7 @@ class Layer(torch.nn.Module, ABC):
             or (is_grad_enabled() and self._needs_gradient(inputs))
         ):
             return self._compose(*inputs)
-        if not is_dynamo_compiling() and x.dtype != torch.float32:
+        if not is_traced() and x.dtype != torch.float32:
             self._ready[x.dtype] = self.bound(x.dtype)
         return self._call(*inputs)
 
@@ -141,8 +150,10 @@ class Layer(torch.nn.Module, ABC):
     def _call(self, *inputs: Tensor) -> Any:
         """Calls `bound`, by way of its operator if PyTorch is watching."""
         x = inputs[0]
-        if is_dynamo_compiling():
-            library.bind_while_tracing(self.key, x.dtype)
+        if is_traced():
+            library.check_not_exported()
+            if is_dynamo_compiling():
+                library.bind_while_tracing(self.key, x.dtype)
         elif not (x.requires_grad and is_grad_enabled()):
             return self.bound(x.dtype)(*inputs)
         return _map_rows(self._call_operator, inputs)

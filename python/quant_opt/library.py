@@ -1,7 +1,7 @@
 """The operators that PyTorch sees, under `torch.ops.quant_opt`.
 
-Only `torch.compile` and autograd go through them. Any other call spares itself the dispatcher,
-which takes longer than a launch.
+Only tracers, such as `torch.compile`, and autograd go through them. Any other call spares itself
+the dispatcher, which takes longer than a launch.
 """
 
 import itertools
@@ -11,6 +11,8 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
+from torch._C import _is_tracing, _len_torch_dispatch_stack
+from torch.compiler import is_dynamo_compiling
 
 from .compiler import compile
 
@@ -42,6 +44,25 @@ def constant(function: F) -> F:
     return function
 
 
+def is_traced() -> bool:
+    """Whether something records operators, and so would miss a direct launch."""
+    if is_dynamo_compiling():
+        return True
+    if _is_tracing():
+        raise NotImplementedError("torch.jit.trace is not supported: use torch.compile")
+    return _len_torch_dispatch_stack() > 0
+
+
+@constant
+def check_not_exported() -> bool:
+    """In another process, a saved key would name another layer."""
+    if torch.compiler.is_exporting():
+        raise NotImplementedError(
+            "torch.export cannot hold a layer's repacked weight: use torch.compile"
+        )
+    return True
+
+
 @constant
 def bind_while_tracing(key: int, dtype: torch.dtype) -> bool:
     """The first run may be inside a CUDA graph's memory pool, where weights cannot stay."""
@@ -66,6 +87,19 @@ def layer(inputs: Sequence[Tensor], key: int, widths: Sequence[int]) -> list[Ten
 def input_gradient(gradient: Tensor, key: int, width: int) -> Tensor:
     """The gradient of a linear layer's input, given that of its result."""
     return find(key).input_gradient(gradient)
+
+
+@torch.library.custom_op("quant_opt::weight", mutates_args=[])
+def weight(like: Tensor, key: int, shape: Sequence[int]) -> Tensor:
+    """A linear layer's dense weight, in the type and on the device of `like`."""
+    linear: Any = find(key)
+    values: Tensor = linear.dense_weight(like.dtype)
+    return values
+
+
+@weight.register_fake
+def _weight_shape(like: Tensor, key: int, shape: Sequence[int]) -> Tensor:
+    return like.new_empty(shape)
 
 
 @layer.register_fake

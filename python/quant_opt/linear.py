@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -11,7 +12,10 @@ from . import ir, ops
 from ._native import DeviceFunction
 from .activations import Activations
 from .builder import Function, Value
+from .floats import check_scales
 from .layer import Layer
+from .lazy import LazyTensor
+from .library import check_not_exported, is_traced
 from .rotate import Rotate
 from .rotations import GivensRotation, Rotation
 from .scheme import Scheme
@@ -55,7 +59,7 @@ class Linear(Layer, nn.Linear):
 
     The layer starts on the device of the weight's codes. Only the repacked weight takes GPU
     memory: `quantized` stays on the host. It is an `nn.Linear` so that libraries such as PEFT
-    find it, but its `weight` has no elements, and tells only the device and the type.
+    find it.
 
     `lora` reads the input after a Hadamard rotation but before a Givens rotation, as
     GPTQModel's GPTQ and ParoQuant layers have it. `schedule` is the text of a
@@ -64,7 +68,16 @@ class Linear(Layer, nn.Linear):
     """
 
     bias: Tensor | None  # type: ignore[assignment]
-    _for_gradients: tuple[QuantizedWeight, Lora | None] | None
+    _copies: tuple[QuantizedWeight, Lora | None] | None
+    _settings = (
+        *Layer._settings,
+        "quantized",
+        "bias",
+        "schedule",
+        "rotate",
+        "_lora",
+        "_activations",
+    )
     # Keeps transformers from filling the bias with zeros, as it does an nn.Linear's.
     _is_hf_initialized = True
 
@@ -79,14 +92,19 @@ class Linear(Layer, nn.Linear):
         lora: Lora | None = None,
         activations: Activations | Scheme | None = None,
     ) -> None:
+        if not isinstance(weight, QuantizedWeight):
+            raise TypeError(
+                "weight: expected a QuantizedWeight, such as ops.quantize gives, "
+                f"got {type(weight).__name__}"
+            )
         super().__init__(weight.in_features, [weight.out_features], weight.codes.device, target)
         self.out_features = weight.out_features
         if bias is not None:
             check_tensor("bias", bias, FLOATS, [self.out_features])
         dtype = weight.scales.dtype if weight.scales.element_size() == 2 else torch.bfloat16
-        self.weight = torch.empty(0, dtype=dtype, device=self.device)
+        self._element = torch.full([1], torch.nan, dtype=dtype, device=self.device)
         self.quantized = weight.to("cpu")
-        self.bias = None if bias is None else bias.detach()
+        self.bias = None if bias is None else bias.detach().to(self.device)
         self.schedule = schedule
         self.source: Source[Linear] | None = None
         """All that a checkpoint holds for this layer, if it came from one."""
@@ -95,13 +113,22 @@ class Linear(Layer, nn.Linear):
         self.activations = activations
 
     @property
+    def weight(self) -> Tensor:  # type: ignore[override]
+        """`dense_weight` in the module's type, computed only if its values are read. Read-only."""
+        shape = self.out_features, self.in_features
+        if is_traced():
+            check_not_exported()
+            values: Tensor = torch.ops.quant_opt.weight(self._element, self.key, shape)
+            return values
+        return LazyTensor.of(self._element, shape, partial(self.dense_weight, self._element.dtype))
+
+    @property
     def rotation(self) -> Rotation | None:
         return self.rotate.rotation if self.rotate else None
 
     @rotation.setter
     def rotation(self, rotation: Rotation | None) -> None:
         self.rotate = Rotate(rotation, self.in_features, self.device) if rotation else None
-        self._changed()
 
     @property
     def activations(self) -> Activations | None:
@@ -110,8 +137,9 @@ class Linear(Layer, nn.Linear):
 
     @activations.setter
     def activations(self, value: Activations | Scheme | None) -> None:
+        if not isinstance(value, Activations | Scheme | None):
+            raise TypeError(f"activations: expected a Scheme, Activations or None, got {value!r}")
         self._activations = Activations(value) if isinstance(value, Scheme) else value
-        self._changed()
 
     @property
     def lora(self) -> Lora | None:
@@ -127,7 +155,6 @@ class Linear(Layer, nn.Linear):
         parameters = {name: t for name, t in matrices.items() if isinstance(t, nn.Parameter)}
         self.adapter = nn.ParameterDict(parameters).to(self.device) if parameters else None
         self._lora = lora.to("cpu") if lora and not lora.is_live else lora
-        self._changed()
 
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor = self._run(x)
@@ -135,8 +162,12 @@ class Linear(Layer, nn.Linear):
 
     def dequantize(self, dtype: torch.dtype | None = None) -> Tensor:
         """The [out, in] weight as stored, on the layer's device. `dtype` is as for the op."""
-        values = ops.dequantize(self.quantized.to(self.device), dtype)
-        return values if self.quantized.transposed else values.T.contiguous()
+        return _out_by_in(self.quantized.to(self.device), dtype)
+
+    def dense_weight(self, dtype: torch.dtype) -> Tensor:
+        """What an `nn.Linear` would hold: `dequantize` with the rotation folded in."""
+        values = _out_by_in(self._on_device()[0], dtype)
+        return self.rotate.input_gradient(values) if self.rotate else values
 
     def with_parts(self, **parts: Any) -> "Linear":
         """A new layer on this device, with some of the constructor's arguments replaced."""
@@ -164,10 +195,7 @@ class Linear(Layer, nn.Linear):
         The repacked weight serves sums over the inputs only. So this keeps the stored one on the
         device too, and decodes it for the length of each call.
         """
-        if self._for_gradients is None:
-            lora = self.lora if self.lora and not self.lora.is_live else None
-            self._for_gradients = self.quantized.to(self.device), lora and lora.to(self.device)
-        weight, lora = self._for_gradients
+        weight, lora = self._on_device()
 
         def add_adapter(result: Tensor) -> Tensor:
             if not lora:
@@ -193,6 +221,13 @@ class Linear(Layer, nn.Linear):
     def _emit(self, f: Function, x: Value) -> list[Value]:
         return [self.emit(f, x)]
 
+    def _on_device(self) -> tuple[QuantizedWeight, Lora | None]:
+        """The weight as it is stored, and any constant adapter, which stay from their first use."""
+        if self._copies is None:
+            lora = self.lora if self.lora and not self.lora.is_live else None
+            self._copies = self.quantized.to(self.device), lora and lora.to(self.device)
+        return self._copies
+
     def _rotates_first(self) -> bool:
         return self.rotation is not None and self.rotation.precedes_lora
 
@@ -213,18 +248,22 @@ class Linear(Layer, nn.Linear):
 
     def _unbind(self) -> None:
         super()._unbind()
-        self._for_gradients = None
+        self._copies = None
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        self.weight = fn(self.weight)
+        self._element = fn(self._element)
+        if self.bias is not None and self.bias.device != self._element.device:
+            # Nothing comes back from the meta device.
+            self.bias = self.bias.to("cpu" if self._element.is_meta else self._element.device)
         return super()._apply(fn, recurse)
 
     def _stored(self) -> Tensors:
-        if self.source:
-            return self.source.tensors
-        tensors = dict(self.quantized.stored)
+        tensors = dict(self.source.tensors if self.source else self.quantized.stored)
+        tensors.pop("bias", None)
         if self.bias is not None:
-            tensors["bias"] = self.bias
+            tensors["bias"] = self.bias.cpu()
+        if self.source:
+            return tensors
         if isinstance(self.rotation, GivensRotation):
             tensors |= {name: getattr(self.rotation, key) for key, name in _GIVENS_NAMES.items()}
         if self.activations and self.activations.scale is not None:
@@ -233,7 +272,8 @@ class Linear(Layer, nn.Linear):
 
     def _restore(self, tensors: Tensors) -> None:
         new = self.source.read(tensors) if self.source else self._assemble(tensors)
-        self.quantized, self.bias, self.source = new.quantized, new.bias, new.source
+        self.quantized, self.source = new.quantized, new.source
+        self.bias = None if new.bias is None else new.bias.to(self.device)
         if isinstance(new.rotation, GivensRotation):
             self.rotation = new.rotation
         if self.activations and new.activations and new.activations.scale is not None:
@@ -248,4 +288,10 @@ class Linear(Layer, nn.Linear):
         if activations and activations.scale is not None:
             activations = replace(activations, scale=tensors[activations.scale_name])
         weight = self.quantized.restored(tensors)
+        check_scales(weight.scales)
         return Linear(weight, tensors.get("bias"), rotation=rotation, activations=activations)
+
+
+def _out_by_in(weight: QuantizedWeight, dtype: torch.dtype | None) -> Tensor:
+    values = ops.dequantize(weight, dtype)
+    return values if weight.transposed else values.T.contiguous()

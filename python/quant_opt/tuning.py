@@ -115,7 +115,11 @@ def clear_tuning() -> None:
 def _outermost(module: torch.nn.Module) -> Iterable[Layer]:
     if isinstance(module, Layer):
         return [module]
-    return [layer for child in module.children() for layer in _outermost(child)]
+    # A fused block of a whole model runs its linears inside functions that are no children.
+    fused = list(getattr(getattr(module, "fused", None), "functions", {}).values())
+    inside = {part for function in fused for part in function.modules()}
+    layers = [layer for child in module.children() for layer in _outermost(child)]
+    return fused + [layer for layer in layers if layer not in inside]
 
 
 def _read_plan(entry: dict[str, Any]) -> Plan:

@@ -57,6 +57,16 @@ def check_tensor(
         raise TensorError(f"{name}: expected shape [{expected}], got {list(tensor.shape)}")
 
 
+def check_shape(name: str, actual: torch.Size, expected: torch.Size) -> None:
+    if actual != expected:
+        raise CheckpointError(f"{name}: expected shape {list(expected)}, got {list(actual)}")
+
+
+def check_matrix(name: str, tensor: torch.Tensor) -> None:
+    if tensor.dim() != 2:
+        raise ValueError(f"{name}: expected 2 axes, got shape {list(tensor.shape)}")
+
+
 def check_input(dtype: torch.dtype, among: Sequence[torch.dtype] = FLOATS) -> torch.dtype:
     """Checks the type of a call's input or result."""
     if dtype not in among:
@@ -69,6 +79,12 @@ def check_values(name: str, tensor: torch.Tensor, bad: torch.Tensor, expected: s
     if bad.any():
         at = bad.nonzero()[0].tolist()
         raise TensorError(f"{name}: expected {expected}, got {tensor[tuple(at)].item()} at {at}")
+
+
+def check_finite(name: str, tensor: torch.Tensor) -> None:
+    """For a tensor of `FLOATS`. Its extremes tell as much as a test of each element, and sooner."""
+    if not all(end.isfinite() for end in tensor.aminmax()):
+        check_values(name, tensor, ~tensor.isfinite(), "finite numbers")
 
 
 def check_bits(bits: int) -> None:

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import oracle
+import oracle_ops
 import quant_opt
 from formats import FORMATS
 from oracle import assert_product, random_input, random_layer
@@ -149,6 +150,56 @@ def test_refuses_input_of_another_width(load, layer, shape, device):
 def test_refuses_input_of_another_type(load, layer):
     with pytest.raises(TypeError, match=r"got torch\.int32"):
         load(layer)(torch.zeros(1, 256, dtype=torch.int32))
+
+
+def test_refuses_parts_of_another_kind(load, layer):
+    with pytest.raises(TypeError, match=r"weight: expected a QuantizedWeight.*got Tensor"):
+        quant_opt.Linear(torch.ones(8, 128))
+    with pytest.raises(TypeError, match="activations: expected a Scheme"):
+        load(layer).activations = "fp8"
+
+
+def test_parts_that_are_set_take_effect(load, layer, device):
+    linear, other = load(layer).to(device), random_layer(256, 72, 64, bias=True, seed=1)
+    fused, x = quant_opt.Projections([linear]), random_input((3, 256), torch.float16, device)
+    for name, weight in ("bias", layer.weight), ("quantized", other.weight):
+        linear(x), fused(x)
+        setattr(linear, name, getattr(load(other), name))
+        for y in linear(x), *fused(x):
+            assert_product(y, x, weight, other.bias)
+    assert torch.equal(linear.state_dict()["bias"], torch.from_numpy(other.bias))
+
+
+@pytest.mark.parametrize("rotation", [None, quant_opt.HadamardRotation(64)], ids=str)
+def test_the_weight_reads_as_an_nn_linears(load, layer, rotation, device):
+    linear = load(layer).with_parts(rotation=rotation).to(device)
+    x = random_input((3, 256), torch.float16, device)
+    weight = linear.weight
+    assert (weight.shape, weight.dtype, weight.device) == ((72, 256), x.dtype, x.device)
+    rotated = oracle_ops.hadamard(oracle.to_float64(x), 64) if rotation else oracle.to_float64(x)
+
+    def multiply(x):
+        return torch.nn.functional.linear(x, linear.weight, linear.bias)
+
+    for function in multiply, torch.compile(multiply, fullgraph=True, backend="aot_eager"):
+        oracle.assert_close(function(x), rotated @ layer.weight + layer.bias, chained=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda weight: weight.data.add_(1),
+        lambda weight: weight.__setitem__(0, 1),
+        lambda weight: setattr(weight, "data", weight * 2),
+        torch.nn.init.zeros_,
+    ],
+)
+def test_the_weight_cannot_be_changed(load, layer, change):
+    linear = load(layer)
+    linear.weight.requires_grad = False
+    with torch.inference_mode(), pytest.raises(RuntimeError, match="cannot be changed"):
+        change(linear.weight)
+    assert torch.equal(linear.weight, torch.from_numpy(layer.weight.T).half())
 
 
 def test_the_schedule_reaches_the_compiler(load, layer):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import oracle
 import oracle_ops
@@ -41,6 +42,7 @@ def test_operators_pass_opcheck(load, layer, device):
         (operators.layer, [x.clone().requires_grad_()], linear.key, [128]),
         (operators.layer, [x], both.key, [128, 24]),
         (operators.input_gradient, x, linear.key, 128),
+        (operators.weight, x, linear.key, [128, 128]),
         (operators.function, rotation, [x], [torch.zeros_like(x)]),
     ]:
         assert set(torch.library.opcheck(operator.default, arguments).values()) == {"SUCCESS"}
@@ -119,6 +121,25 @@ def test_ops_are_traced_whole(name):
     for rows in 5, 131:
         x = random_input((rows, 256), F16)
         assert torch.equal(compiled(x), CALLS[name](x))
+
+
+def test_other_tracers_see_the_operators(load, layer):
+    linear, (x, other) = load(layer), random_input((2, 3, 128), F16)
+    linear(x)
+    y = make_fx(lambda x: ops.silu_and_mul(linear(x)))(x)(other)
+    expected = oracle_ops.gated("silu", to_float64(other) @ layer.weight + layer.bias)
+    assert_close(y, expected, chained=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_tracers_that_save_their_graphs_are_refused(load, layer):
+    linear, x = load(layer), random_input((3, 128), F16)
+    linear(x)
+    for strict in False, True:
+        with pytest.raises(NotImplementedError, match=r"torch\.export cannot hold"):
+            torch.export.export(linear, (x,), strict=strict)
+    with pytest.raises(NotImplementedError, match=r"torch\.jit\.trace is not supported"):
+        torch.jit.trace(linear, (x,))
 
 
 def test_bad_input_is_refused_before_anything_is_compiled(load, layer):
