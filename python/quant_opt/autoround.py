@@ -1,6 +1,7 @@
 """Imports auto-round's own format, each of whose layers is stored as another format would."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from .activations import ActivationReader, Activations
@@ -9,7 +10,8 @@ from .compressed import compressed_activations, compressed_reader
 from .config import Config
 from .fp8 import fp8_activations, fp8_reader
 from .gptq import gptq_reader
-from .validation import CheckpointError, LayerTensors, Reader
+from .patterns import Patterns
+from .validation import LayerTensors, Reader
 from .weight import QuantizedWeight
 
 _READERS = {
@@ -36,16 +38,20 @@ _UNQUANTIZED_BITS = 16
 
 
 def autoround_reader(config: Config) -> Reader:
+    settings = _settings(config)
+
     def read(module: str, tensors: LayerTensors) -> QuantizedWeight:
-        layer = _translate(config, module)
+        layer = _translate(settings(module))
         return _READERS[layer.values["quant_method"]](layer)(module, tensors)
 
     return read
 
 
 def autoround_activations(config: Config) -> ActivationReader:
+    settings = _settings(config)
+
     def read(module: str, tensors: LayerTensors) -> Activations | None:
-        layer = _translate(config, module)
+        layer = _translate(settings(module))
         if _act_bits(layer) >= _UNQUANTIZED_BITS:
             return None
         if not (reader := _ACTIVATIONS.get(layer.values["quant_method"])):
@@ -55,9 +61,8 @@ def autoround_activations(config: Config) -> ActivationReader:
     return read
 
 
-def _translate(config: Config, module: str) -> Config:
+def _translate(layer: Config) -> Config:
     """A module's settings, with the keys of the format that it is stored in."""
-    layer = _settings(config, module)
     for key in layer.values:
         if key.endswith(("rotation_config", "spinquant_config")) and layer.values[key]:
             raise layer.error(key, "nothing, as auto-round's rotations are not supported")
@@ -72,28 +77,29 @@ def _translate(config: Config, module: str) -> Config:
         keys = {"quant_method": "fp8", "weight_block_size": block if type(block) is list else None}
     else:
         keys = _block_floats(layer, kind)
-    return Config(layer.source, {**layer.values, **keys})
+    return layer.updated(keys)
 
 
-def _settings(config: Config, module: str) -> Config:
+def _settings(config: Config) -> Callable[[str], Config]:
     """An entry of `extra_config` that is the module's name goes first, then patterns."""
     extra = config.section("extra_config")
-    try:
-        found = (key for key in extra.values if _is_pattern(key) and re.search(key, module))
-        key = module if module in extra.values else next(found, None)
-    except re.error as error:
-        raise CheckpointError(f"{extra.source}: bad pattern: {error}") from error
-    if key is None:
-        return config
-    own = extra.section(key)
-    return Config(
-        own.source, {**config.values, **{k: v for k, v in own.values.items() if own.has(k)}}
-    )
+    texts = {key: key for key in extra.values if _is_pattern(key)}
+    patterns = Patterns(extra.source, texts, anywhere=True)
+
+    def find(module: str) -> Config:
+        key = module if module in extra.values else patterns.first(module)
+        if key is None:
+            return config
+        own = extra.section(key)
+        given = {name: value for name, value in own.values.items() if own.has(name)}
+        return Config(own.source, {**config.values, **given})
+
+    return find
 
 
 def _is_pattern(key: str) -> bool:
     """A whole name, such as `layers.1.mlp.gate`, must not match `layers.1.mlp.gate_proj`."""
-    return not re.fullmatch(r"[\w.]*\.\d+\.[\w.]*", key)
+    return not (re.fullmatch(r"[\w.]*", key) and re.search(r"\.\d+\.", key))
 
 
 def _act_bits(layer: Config) -> int:

@@ -4,7 +4,15 @@ import torch
 
 from .config import Config
 from .source import recorded
-from .validation import FLOATS, LayerTensors, Reader, TensorError, check_tensor, group_rows
+from .validation import (
+    FLOATS,
+    LayerTensors,
+    Reader,
+    TensorError,
+    check_finite,
+    check_tensor,
+    group_rows,
+)
 from .weight import Format, Packing, QuantizedWeight, ceil_div
 
 _NAMES = {name: name for name in ("qweight", "scales", "qzeros")}
@@ -28,6 +36,7 @@ def awq_weight(
     rows = group_rows(group_size, k)
     check_tensor("scales", scales, FLOATS, [ceil_div(k, rows), _LANES * words])
     check_tensor("qzeros", qzeros, [torch.int32], [ceil_div(k, rows), words])
+    check_finite("scales", scales)
     fmt = Format(_BITS, _INTERLEAVED, (rows, 1), _INTERLEAVED)
     return QuantizedWeight(fmt, (k, _LANES * words), qweight, scales, qzeros).fold_zeros()
 
@@ -49,6 +58,10 @@ def awq_gemv_weight(
     check_tensor("scales", scales, FLOATS, [n, _LANES * qzeros.shape[1]])
     if not 0 <= qzeros.shape[1] - words < _GEMV_ALIGNMENT:
         raise TensorError(f"qzeros: expected {words} words for each output, got {qzeros.shape[1]}")
+    check_finite("scales", scales)
+    # The padding would hide a wrong group size from the shapes.
+    if scales[:, groups:].any() or not scales[:, groups - 1].any():
+        raise TensorError(f"scales: expected {groups} groups of {rows} inputs, and then zeros")
     fmt = Format(_BITS, Packing(1), (1, rows), Packing(1))
     return QuantizedWeight(
         fmt, (n, k), qweight, scales[:, :groups], qzeros[:, :words], transposed=True

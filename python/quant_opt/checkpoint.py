@@ -1,21 +1,21 @@
 """Turns a folder of safetensors files into layers."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+import torch
 
 from .activations import ActivationReader
 from .autoround import autoround_activations, autoround_reader
 from .awq import awq_reader
+from .compiler import CompileError, cause, compile
 from .compressed import compressed_activations, compressed_reader
-from .config import Config, read_config, read_json
+from .config import Config, read_config
+from .files import read_modules
 from .fp8 import fp8_activations, fp8_reader
 from .gptq import gptq_reader, gptq_rotations
 from .hqq import hqq_reader
@@ -24,7 +24,7 @@ from .modelopt import modelopt_activations, modelopt_reader
 from .paroquant import paroquant_reader, paroquant_rotations
 from .rotations import RotationReader
 from .source import Source, Tensors
-from .validation import CheckpointError, LayerTensors, Modules, Reader, TensorError
+from .validation import CheckpointError, LayerTensors, Modules, Reader, TensorError, check_finite
 
 
 def _no_rotations(config: Config, modules: Modules) -> RotationReader:
@@ -107,7 +107,13 @@ def read_linears(
             try:
                 linear = read(module, tensors)
             except TensorError as error:
-                raise CheckpointError(f"{module}.{error}") from None
+                named = CheckpointError(f"{module}.{error}")
+                # Where two tensors disagree, the one that is named may be the sound one.
+                shapes = (f"{name} {list(t.shape)}" for name, t in sorted(tensors.items()))
+                named.add_note(f"The layer has {', '.join(shapes)}; see also {config.source}")
+                raise named from None
+            except CompileError as error:
+                raise CheckpointError(f"{module}: {cause(error)}") from None
             yield module, linear
 
 
@@ -126,6 +132,9 @@ def _linear_reader(
             rotation=read_rotation(module, weight.in_features),
             activations=read_activations(module, tensors),
         )
+        if linear.bias is not None:
+            check_finite("bias", linear.bias)
+        compile(linear.ir(torch.float16))  # Only verifies, and once for all layers of a kind.
         # A module further up may hold a rotation that several layers share.
         names = accumulate(module.split(".")[:-1], lambda parent, name: f"{parent}.{name}")
         parents = {name: modules[name] for name in names if name in modules}
@@ -156,30 +165,3 @@ def _refuse_stacked_experts(modules: Modules) -> None:
                     f"{module}.{name}: expected one layer's matrix, got shape "
                     f"{list(tensor.shape)}; stacked experts are not supported"
                 )
-
-
-def shards(folder: Path) -> list[Path]:
-    """The files that the folder's index lists or, without an index, all of them."""
-    listed = set()
-    for index in folder.glob("[!.]*.safetensors.index.json"):
-        files = read_json(index).section("weight_map")
-        listed |= {folder / files.get(tensor, kind=str) for tensor in files.values}
-    found = sorted(listed or folder.glob("[!.]*.safetensors"))
-    if not found:
-        raise CheckpointError(f"{folder}: expected .safetensors files, got none")
-    return found
-
-
-def read_modules(folder: Path) -> Modules:
-    modules: Modules = defaultdict(LayerTensors)
-    for shard in shards(folder):
-        try:
-            tensors = load_file(shard)
-        except (OSError, SafetensorError) as error:
-            raise CheckpointError(f"{shard}: cannot be read: {error}") from error
-        for name, tensor in tensors.items():
-            module, _, field = name.rpartition(".")
-            if field in modules[module]:
-                raise CheckpointError(f"{name}: stored twice, the second time in {shard}")
-            modules[module][field] = tensor
-    return modules

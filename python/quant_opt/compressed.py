@@ -7,6 +7,8 @@ import torch
 from .activations import WHOLE_INPUT, ActivationReader, Activations
 from .config import Config
 from .floats import MXFP4_GROUP, NVFP4_GROUP, fp8_weight, mxfp4_weight, nvfp4_weight
+from .groups import INDICES
+from .patterns import Patterns
 from .scheme import Scheme
 from .signed import int8_weight, packed_weight
 from .validation import (
@@ -25,14 +27,17 @@ _KEEPS_ZEROS_SINCE = (0, 10)
 
 
 def compressed_reader(config: Config) -> Reader:
-    for key in ("transform_config", "sparsity_config"):
-        if config.section(key).values:
-            raise config.error(key, "nothing, as such layers are not supported")
-    by_target = _groups_by_target(config)
+    if config.section("transform_config").values:
+        raise config.error("transform_config", "nothing, as such layers are not supported")
+    # A sparse model that is stored as a dense one is like any other.
+    sparsity = config.section("sparsity_config")
+    if sparsity.values and sparsity.values.get("format") != "dense":
+        raise config.error("sparsity_config", 'nothing, or the format "dense"')
+    group_of = _groups(config)
     keeps_zeros = config.version("version") >= _KEEPS_ZEROS_SINCE
 
     def read(module: str, tensors: LayerTensors) -> QuantizedWeight:
-        group = _find_group(by_target, module)
+        group = group_of(module)
         build = _FORMATS[
             (group if group.has("format") else config).choice("format", among=_FORMATS)
         ]
@@ -40,6 +45,9 @@ def compressed_reader(config: Config) -> Reader:
         symmetric = scheme.get("symmetric", kind=bool, default=True)
         if keeps_zeros and not symmetric and "weight_zero_point" not in tensors:
             raise TensorError("weight_zero_point: missing from the checkpoint")
+        reordered = scheme.values.get("actorder") in (True, "group", "dynamic")
+        if reordered and scheme.has("group_size") and "weight_g_idx" not in tensors:
+            raise TensorError("weight_g_idx: missing from the checkpoint, though actorder needs it")
         with stored_as(
             codes="weight_packed" if "weight_packed" in tensors else "weight",
             scales="weight_scale",
@@ -55,13 +63,13 @@ def compressed_reader(config: Config) -> Reader:
 
 
 def compressed_activations(config: Config) -> ActivationReader:
-    by_target = _groups_by_target(config)
+    group_of = _groups(config)
 
     def read(module: str, tensors: LayerTensors) -> Activations | None:
-        inputs = _find_group(by_target, module).section("input_activations")
+        inputs = group_of(module).section("input_activations")
         if not inputs.values:
             return None
-        if inputs.values.get("strategy") == "tensor_group":
+        if _strategy(inputs) == "tensor_group":
             inputs.choice("group_size", among=[NVFP4_GROUP])
             with stored_as(input_scale="input_global_scale"):
                 return Activations(Scheme.nvfp4(divide=True), tensors["input_global_scale"])
@@ -72,19 +80,23 @@ def compressed_activations(config: Config) -> ActivationReader:
     return read
 
 
+def _strategy(scheme: Config) -> str:
+    return scheme.get("strategy", kind=str, default="").lower()
+
+
 def _is_float(scheme: Config) -> bool:
     return scheme.choice("type", among=["int", "float"], default="int") == "float"
 
 
 def _dynamic_scheme(inputs: Config) -> Scheme:
-    block = (1, -1) if inputs.values.get("strategy") == "token" else _block(inputs)
+    block = (1, -1) if _strategy(inputs) == "token" else _block(inputs)
     is_float, symmetric = _is_float(inputs), inputs.get("symmetric", kind=bool, default=True)
     bits = inputs.choice("num_bits", among=[4, 8] if is_float else INTEGER_BITS, default=8)
     if is_float or block[0] != 1:
         inputs.choice("symmetric", among=[True], default=True)
         inputs.choice("num_bits", among=[4, 8] if block == (1, MXFP4_GROUP) else [8], default=8)
     if is_float:
-        powers = str(inputs.values.get("scale_dtype")).endswith("uint8")
+        powers = inputs.get("scale_dtype", kind=str, default="").endswith("uint8")
         scale = torch.float8_e8m0fnu if powers else torch.float32
         return Scheme.mxfp4() if bits == 4 else Scheme.fp8(block, scale)
     if symmetric and bits == 8:
@@ -98,30 +110,34 @@ def _static_scheme(inputs: Config, tensors: LayerTensors) -> Scheme:
     if _is_float(inputs):
         inputs.choice("symmetric", among=[True], default=True)
         return Scheme.fp8(WHOLE_INPUT)
-    if inputs.get("symmetric", kind=bool, default=True):
+    symmetric = inputs.get("symmetric", kind=bool, default=True)
+    if symmetric and "input_zero_point" not in tensors:
         return Scheme.int8(WHOLE_INPUT)
     zero_point = tensors["input_zero_point"]
     check_tensor("input_zero_point", zero_point, [torch.int8], [1] * zero_point.dim())
     return Scheme.int8(WHOLE_INPUT, int(zero_point))
 
 
-def _groups_by_target(config: Config) -> dict[str, Config]:
+def _groups(config: Config) -> Callable[[str], Config]:
+    """A target that is the module's name goes first, then patterns, then classes."""
     groups = config.section("config_groups")
-    return {
+    by_target = {
         target: group
         for group in map(groups.section, groups.values)
         if group.has("weights")
         for target in group.strings("targets")
     }
+    texts = {target: target[3:] for target in sorted(by_target) if target.startswith("re:")}
+    patterns = Patterns(f"{groups.source}: targets", texts)
+
+    def find(module: str) -> Config:
+        target = module if module in by_target else patterns.first(module)
+        return _group_of_class(by_target, module) if target is None else by_target[target]
+
+    return find
 
 
-def _find_group(by_target: dict[str, Config], module: str) -> Config:
-    """A target that is the module's name goes first, then patterns, then classes."""
-    if module in by_target:
-        return by_target[module]
-    for target, group in sorted(by_target.items()):
-        if target.startswith("re:") and group.matches("targets", target[3:], module):
-            return group
+def _group_of_class(by_target: dict[str, Config], module: str) -> Config:
     # A checkpoint does not record a module's class, so the name has to tell.
     usual = "Embedding" if "embed" in module.rpartition(".")[2] else "Linear"
     classes = [target for target in by_target if target.isidentifier() and target[0].isupper()]
@@ -149,8 +165,10 @@ def _block(scheme: Config) -> tuple[int, int]:
 
 def _group_index(tensors: LayerTensors) -> torch.Tensor | None:
     """Here -1 does not wrap: it marks an index that was never filled in."""
-    g_idx = tensors.get("weight_g_idx")
-    if g_idx is None or (g_idx == -1).any():
+    if (g_idx := tensors.get("weight_g_idx")) is None:
+        return None
+    check_tensor("weight_g_idx", g_idx, INDICES, ["K"])
+    if (g_idx == -1).all():
         return None
     check_values("weight_g_idx", g_idx, g_idx < 0, "groups from 0")
     return g_idx
@@ -163,7 +181,9 @@ def _check_all_applied(weight: QuantizedWeight, tensors: LayerTensors) -> None:
     if weight.format.floating and _group_index(tensors) is not None:
         raise TensorError("weight_g_idx: expected only in layers of integers")
     if weight.format.floating and (zeros := tensors.get("weight_zero_point")) is not None:
-        check_values("weight_zero_point", zeros, zeros.float() != 0, "0 with codes that are floats")
+        nonzero = zeros.flatten().view(torch.uint8) != 0
+        if nonzero.any():
+            raise TensorError("weight_zero_point: expected 0 with codes that are floats")
 
 
 def _packed(scheme: Config, tensors: LayerTensors) -> QuantizedWeight:

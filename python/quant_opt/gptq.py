@@ -1,21 +1,27 @@
 """Imports GPTQ layers."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum, auto
+from functools import partial
 
 import torch
 
 from .config import Config
 from .groups import INDICES, with_groups
+from .patterns import Patterns
 from .rotations import HadamardRotation, RotationReader
 from .source import recorded
 from .validation import (
     FLOATS,
     INTEGER_BITS,
+    CheckpointError,
     LayerTensors,
     Modules,
     Reader,
     TensorError,
     check_bits,
+    check_finite,
     check_tensor,
     group_rows,
     stored_as,
@@ -69,10 +75,12 @@ def gptq_weight(
         k = len(g_idx)
     rows = group_rows(group_size, k)
     check_tensor("scales", scales, FLOATS, [ceil_div(k, rows) if g_idx is None else "G", n])
+    check_finite("scales", scales)
 
     fmt = Format(bits, Packing(0), (rows, 1))
     if qzeros.is_floating_point():
         check_tensor("qzeros", qzeros, FLOATS, scales.shape)
+        check_finite("qzeros", qzeros)
     else:
         check_tensor("qzeros", qzeros, [qweight.dtype], [len(scales), ceil_div(n * bits, width)])
         if zeros is Zeros.V1_PER_WORD:
@@ -87,33 +95,54 @@ def gptq_weight(
 
 def gptq_reader(config: Config) -> Reader:
     label = config.choice("format", "checkpoint_format", among=["gptq", "gptq_v2"], default="gptq")
+    config.choice("is_marlin_format", among=[False], default=False)
     gptqmodel = config.section("meta").version("quantizer", "gptqmodel:")
-    dynamic = config.section("dynamic")
+    overrides_of = _overrides(config.section("dynamic"))
+    # A symmetric layer that shows the label to be wrong, and a layer that has only the label.
+    witnesses: dict[str, str] = {}
 
     def read(module: str, tensors: LayerTensors) -> QuantizedWeight:
-        overrides = _overrides(dynamic, module)
+        overrides = overrides_of(module)
 
         def owner(key: str) -> Config:
             return overrides if overrides.has(key) else config
 
-        bits = owner("bits").choice("bits", among=INTEGER_BITS)
-        zeros = Zeros.V2 if label == "gptq_v2" else _v1_convention(gptqmodel, bits)
+        bits = owner("bits").choice("bits", "wbits", among=INTEGER_BITS)
         word = owner("pack_dtype").choice("pack_dtype", among=_WORDS, default="int32")
         check_tensor("qweight", tensors["qweight"], [_WORDS[word]], ["words", "N"])
         check_tensor("qzeros", tensors["qzeros"], [_WORDS[word]], ["G", "words"])
         reordered = owner("desc_act").get("desc_act", kind=bool, default=False)
-        weight = gptq_weight(
+        build = partial(
+            gptq_weight,
             tensors["qweight"],
             tensors["scales"],
             tensors["qzeros"],
             group_size=owner("group_size").get("group_size", kind=int),
             bits=bits,
             g_idx=tensors["g_idx"] if reordered else tensors.get("g_idx"),
-            zeros=zeros,
         )
-        if owner("sym").get("sym", kind=bool, default=True):
+        v1 = _v1_convention(gptqmodel, bits)
+        labelled, other = (Zeros.V2, v1) if label == "gptq_v2" else (v1, Zeros.V2)
+        weight = build(zeros=labelled)
+        symmetric = owner("sym").get("sym", kind=bool, default=True)
+        if symmetric and _is_centred(weight):
+            return weight
+        if symmetric and (centred := _if_centred(partial(build, zeros=other))):
+            witnesses["symmetric"], weight = module, centred
+        elif symmetric and owner("sym").has("sym"):
             # Early checkpoints leave the key out even when they are asymmetric.
-            return _centred(weight, zeros, strict=owner("sym").has("sym"))
+            actual = weight.format.zero_offset if weight.zeros is None else "several values"
+            raise TensorError(
+                f"qzeros: expected zero points of {2 ** (bits - 1)} as sym is true, got {actual}"
+            )
+        else:
+            witnesses["asymmetric"] = module
+        if len(witnesses) == 2:
+            raise CheckpointError(
+                f"{config.source}: checkpoint_format: {witnesses['symmetric']} shows that "
+                f'"{label}" is wrong, so the zero points of {witnesses["asymmetric"]} may be off '
+                "by one; correct the label"
+            )
         return weight
 
     return read
@@ -141,15 +170,20 @@ def _v1_convention(gptqmodel: tuple[int, ...], bits: int) -> Zeros:
     return Zeros.V1_MODULAR if bits == 3 and gptqmodel >= (7,) else Zeros.V1_PER_WORD
 
 
-def _overrides(dynamic: Config, module: str) -> Config:
-    """The entry of `dynamic` for a module that has quantized tensors."""
-    for key in sorted(dynamic.values, key=lambda key: not key.startswith("-:")):
-        matches = dynamic.matches(key, key[2:] if key.startswith(("-:", "+:")) else key, module)
-        if matches and key.startswith("-:"):
+def _overrides(dynamic: Config) -> Callable[[str], Config]:
+    """Finds the entry of `dynamic` for a module that has quantized tensors."""
+    keys = sorted(dynamic.values, key=lambda key: not key.startswith("-:"))
+    texts = {key: key[2:] if key.startswith(("-:", "+:")) else key for key in keys}
+    patterns = Patterns(dynamic.source, texts)
+
+    def find(module: str) -> Config:
+        if (key := patterns.first(module)) is None:
+            return Config(dynamic.source, {})
+        if key.startswith("-:"):
             raise TensorError(f"qweight: present, but dynamic marks the layer unquantized ({key})")
-        if matches:
-            return dynamic.section(key)
-    return Config(dynamic.source, {})
+        return dynamic.section(key)
+
+    return find
 
 
 def _add_to_words(qzeros: torch.Tensor, bits: int) -> torch.Tensor:
@@ -179,13 +213,12 @@ def _check_not_overwritten(qzeros: torch.Tensor, bits: int, n: int) -> None:
         )
 
 
-def _centred(weight: QuantizedWeight, zeros: Zeros, *, strict: bool) -> QuantizedWeight:
-    """A symmetric weight with its true zero point, even if v1 and v2 were mixed up."""
-    centre = 2 ** (weight.format.bits - 1)
-    mislabelled = centre - 1 if zeros is Zeros.V2 else centre + 1
-    if weight.zeros is None and weight.format.zero_offset in (centre, mislabelled):
-        return weight.with_zero_point(centre)
-    if not strict:
-        return weight
-    actual = weight.format.zero_offset if weight.zeros is None else "several values"
-    raise TensorError(f"qzeros: expected zero points of {centre} as sym is true, got {actual}")
+def _is_centred(weight: QuantizedWeight) -> bool:
+    return weight.zeros is None and weight.format.zero_offset == 2 ** (weight.format.bits - 1)
+
+
+def _if_centred(build: Callable[[], QuantizedWeight]) -> QuantizedWeight | None:
+    with suppress(TensorError):
+        if _is_centred(weight := build()):
+            return weight
+    return None

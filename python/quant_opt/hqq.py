@@ -9,6 +9,7 @@ from .validation import (
     LayerTensors,
     Reader,
     TensorError,
+    check_finite,
     check_tensor,
     check_values,
 )
@@ -34,6 +35,8 @@ def _read(module: str, tensors: LayerTensors) -> QuantizedWeight:
     scales, zeros = tensors["scale"], tensors["zero"]
     check_tensor("scale", scales, FLOATS, ["groups", 1])
     check_tensor("zero", zeros, FLOATS, scales.shape)
+    check_finite("scale", scales)
+    check_finite("zero", zeros)
     groups = len(scales)
     if groups % n or k % (groups // n):
         raise TensorError(f"scale: expected whole groups for each of {n} outputs, got {groups}")

@@ -4,7 +4,7 @@ from .activations import ActivationReader, Activations
 from .config import Config
 from .floats import NVFP4_GROUP, nvfp4_weight
 from .scheme import Scheme
-from .validation import LayerTensors, Reader, stored_as
+from .validation import LayerTensors, Reader, TensorError, stored_as
 from .weight import QuantizedWeight
 
 
@@ -13,6 +13,8 @@ def modelopt_reader(config: Config) -> Reader:
     config.choice("group_size", among=[NVFP4_GROUP], default=NVFP4_GROUP)
 
     def read(module: str, tensors: LayerTensors) -> QuantizedWeight:
+        if "pre_quant_scale" in tensors:
+            raise TensorError("pre_quant_scale: present, but smoothed inputs are not supported")
         with stored_as(codes="weight", scales="weight_scale", global_scale="weight_scale_2"):
             return nvfp4_weight(
                 tensors["weight"], tensors["weight_scale"], tensors["weight_scale_2"]

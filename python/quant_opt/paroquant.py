@@ -46,17 +46,17 @@ def paroquant_rotations(config: Config, modules: Modules) -> RotationReader:
     def load(owner: str, prefix: str, width: int) -> GivensRotation:
         pairs, angles, scales = (prefix + name for name in ("pairs", "theta", "channel_scales"))
         tensors, size = modules[owner], group_rows(group_size, width)
-        try:
-            check_tensor(pairs, tensors[pairs], [torch.int16], [rounds, width])
-            with stored_as(pairs=pairs, angles=angles, scales=scales):
-                return GivensRotation(tensors[pairs], tensors[angles], tensors[scales], size)
-        except TensorError as error:
-            raise CheckpointError(f"{owner}.{error}") from None
+        check_tensor(pairs, tensors[pairs], [torch.int16], [rounds, width])
+        with stored_as(pairs=pairs, angles=angles, scales=scales):
+            return GivensRotation(tensors[pairs], tensors[angles], tensors[scales], size)
 
     def read(module: str, width: int) -> GivensRotation:
         expert = _EXPERT.fullmatch(module)
         if expert and expert[1] in modules and "pairs" not in modules[module]:
-            return load(expert[1], _SHARED[expert[2]], width)
+            try:
+                return load(expert[1], _SHARED[expert[2]], width)
+            except TensorError as error:
+                raise CheckpointError(f"{expert[1]}.{error}") from None
         return load(module, "", width)
 
     return read

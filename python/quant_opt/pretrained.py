@@ -11,10 +11,11 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
-from .checkpoint import shards
 from .config import read_config
-from .quantizer import METHOD, check_shape
-from .validation import CheckpointError
+from .files import entry_files
+from .quantizer import METHOD
+from .validation import CheckpointError, check_shape
+from .vetted import ADAPTER_CONFIG, vetted
 
 _HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
@@ -26,6 +27,7 @@ def from_pretrained(
     quantize_activations: bool = True,
     dtype: Any = "auto",
     subfolder: str = "",
+    trust_remote_code: bool = False,
     **options: Any,
 ) -> PreTrainedModel:
     """The model in a folder, or of that name on the Hugging Face hub, with our layers.
@@ -33,34 +35,39 @@ def from_pretrained(
     It is on the CPU unless `device_map` names a device, and its parameters are frozen. With
     `fuse`, each Llama, Mistral, Qwen2 or Qwen3 block runs as three compiled functions around its
     attention. `quantize_activations` is as for `load_linears`. Other options are those of
-    transformers' `from_pretrained`.
+    transformers' `from_pretrained`. None of the checkpoint's code runs without `trust_remote_code`.
 
     Raises `CheckpointError` for any weight that is absent, damaged or cannot be run.
     """
     hub_options = {key: options.pop(key) for key in _HUB_OPTIONS if key in options}
     folder = _find(os.fspath(checkpoint), subfolder, hub_options)
     settings = read_config(folder)
-    trusted = options.pop("trust_remote_code", None)
-    config, options = AutoConfig.from_pretrained(
-        folder, return_unused_kwargs=True, trust_remote_code=trusted, **options
-    )
-    config.transformers_weights = _entry_file(folder)
-    config.quantization_config = {
-        "quant_method": METHOD,
-        "folder": str(folder),
-        "fuse": fuse,
-        "quantize_activations": quantize_activations,
-        "stored": getattr(config, "quantization_config", None) or dict(settings.values),
-    }
-    loaded: tuple[PreTrainedModel, Any] = _model_class(config).from_pretrained(
-        folder,
-        config=config,
-        dtype=dtype,
-        trust_remote_code=trusted,
-        output_loading_info=True,
-        ignore_mismatched_sizes=True,  # They are refused below, by name.
-        **options,
-    )
+    older_name = options.pop("torch_dtype", None)
+    dtype = older_name or "auto" if dtype in ("auto", None) else dtype
+    with vetted(folder, _entry_file(folder)) as view:
+        try:
+            config, options = AutoConfig.from_pretrained(
+                view, return_unused_kwargs=True, trust_remote_code=trust_remote_code, **options
+            )
+        except Exception as error:  # Each model's config checks its keys in its own way.
+            message = str(error).replace(str(view), str(folder))
+            raise CheckpointError(f"{folder / 'config.json'}: {message}") from error
+        config.quantization_config = {
+            "quant_method": METHOD,
+            "folder": str(folder),
+            "fuse": fuse,
+            "quantize_activations": quantize_activations,
+            "stored": getattr(config, "quantization_config", None) or dict(settings.values),
+        }
+        loaded: tuple[PreTrainedModel, Any] = _model_class(config).from_pretrained(
+            view,
+            config=config,
+            dtype=dtype,
+            trust_remote_code=trust_remote_code,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # They are refused below, by name.
+            **options,
+        )
     model, report = loaded
     for name, actual, expected in sorted(report["mismatched_keys"]):
         check_shape(name, actual, expected)
@@ -71,6 +78,8 @@ def from_pretrained(
         logging.getLogger(__name__).warning(
             "%s is in float32, which a GPU runs slowly: pass dtype=torch.bfloat16", checkpoint
         )
+    if (folder / ADAPTER_CONFIG).exists():
+        model.load_adapter(str(folder))
     model.name_or_path = model.config.name_or_path = os.fspath(checkpoint)
     return model
 
@@ -95,13 +104,13 @@ def _find(name: str, subfolder: str, hub_options: dict[str, Any]) -> Path:
     return download("*.safetensors")
 
 
-def _entry_file(folder: Path) -> str:
+def _entry_file(folder: Path) -> Path:
     """The file from which transformers finds the same tensors as our readers."""
-    files = sorted(folder.glob("[!.]*.safetensors.index.json")) or shards(folder)
+    files = entry_files(folder)
     if len(files) > 1:
         names = ", ".join(file.name for file in files)
         raise CheckpointError(f"{folder}: expected one index or one file of weights, got {names}")
-    return files[0].name
+    return files[0]
 
 
 def _model_class(config: PreTrainedConfig) -> Any:

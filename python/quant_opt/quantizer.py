@@ -13,23 +13,26 @@ from typing import Any
 
 import torch
 from torch import nn
-from transformers import PreTrainedModel
-from transformers.conversion_mapping import get_model_conversion_mapping
-from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
 from transformers.quantizers.auto import register_quantization_config, register_quantizer
 from transformers.quantizers.base import HfQuantizer
 from transformers.utils import logging
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from .checkpoint import read_linears, read_modules
-from .config import read_config
+from .checkpoint import read_linears
+from .config import SETTING_FILES, read_config, read_json
 from .decoder import fuse_blocks
+from .files import read_modules
 from .linear import Linear
-from .validation import CheckpointError
+from .names import Names
+from .saving import staged_checkpoint
+from .scaled import scale_activations
+from .validation import CheckpointError, check_shape
+from .vetted import check_dense
 
 METHOD = "quant-opt"
 # transformers' own spellings of a linear layer. Conv1D holds its weight as [in, out].
 _OTHER_LINEARS = ("Conv1D", "FalconLinear")
+_KEPT_FILES = (*SETTING_FILES, "quantization_config.json")
 
 
 @register_quantization_config(METHOD)
@@ -76,7 +79,8 @@ class QuantOptQuantizer(HfQuantizer):
     def validate_environment(self, *args: Any, **options: Any) -> None:
         """Reads the checkpoint, before transformers changes torch's default device and type."""
         config, folder = self.quantization_config, self.quantization_config.folder
-        self._setting_files = {f.name: f.read_bytes() for f in folder.glob("*quant*_config.json")}
+        files = filter(Path.exists, (folder / name for name in _KEPT_FILES))
+        self._setting_files = {file.name: file.read_bytes() for file in files if read_json(file)}
         self._modules = read_modules(folder)
         linears = read_linears(
             read_config(folder), self._modules, quantize_activations=config.quantize_activations
@@ -86,8 +90,10 @@ class QuantOptQuantizer(HfQuantizer):
             raise CheckpointError(f"{folder}: expected quantized layers, got none")
 
     def _process_model_before_weight_loading(self, model: Any, **options: Any) -> None:
-        expected, modules = model.state_dict(), self._modules
-        names = _Names(model, expected)
+        modules = self._modules
+        scale_activations(model, modules)
+        expected = model.state_dict()
+        names = Names(model, expected)
         self._linears: dict[str, Linear] = {}
         # What the model does not hold as a parameter, but is to be saved with it.
         self._unloaded: dict[str, torch.Tensor] = {}
@@ -113,6 +119,7 @@ class QuantOptQuantizer(HfQuantizer):
         for name in self._linears:
             _hide_parameters(model.get_submodule(name))
         self._shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
+        check_dense(model, others)
         # A key that is no parameter's has the base model's prefix only if it was stored so.
         tails = [name.removeprefix(f"{model.base_model_prefix}.") for name in self._linears]
         model._keys_to_ignore_on_load_unexpected = {
@@ -161,44 +168,12 @@ class QuantOptQuantizer(HfQuantizer):
         self, model: Any, save_directory: str | os.PathLike[str], *args: Any, **options: Any
     ) -> None:
         """transformers does not know that some formats keep their settings in a file apart."""
-        type(model).save_pretrained(model, save_directory, *args, **options)
-        for name, contents in self._setting_files.items():
-            Path(save_directory, name).write_bytes(contents)
-
-
-class _Names:
-    """Finds where the checkpoint's tensors go in the model, as transformers does."""
-
-    def __init__(self, model: PreTrainedModel, expected: dict[str, torch.Tensor]) -> None:
-        steps = get_model_conversion_mapping(model)
-        self._expected = expected
-        self._rename = partial(
-            rename_source_key,
-            weight_renamings=[step for step in steps if isinstance(step, WeightRenaming)],
-            weight_converters=[step for step in steps if isinstance(step, WeightConverter)],
-            base_model_prefix=model.base_model_prefix,
-            meta_state_dict=expected,
-        )
-
-    def of_tensor(self, stored: str) -> str:
-        return stored if stored in self._expected else self._rename(stored)[0]
-
-    def of_matrix(self, stored: str) -> str | None:
-        """The module for a quantized one, or None if this model has no use for it."""
-        name = self.of_tensor(f"{stored}.weight")
-        if name not in self._expected:
-            return None
-        if name != f"{stored}.weight" and self._rename(f"{stored}.weight")[1]:
-            raise CheckpointError(
-                f"{stored}: transformers stacks or splits this layer into {name}, "
-                "and such weights, like stacked experts, are not supported"
-            )
-        return name.removesuffix(".weight")
-
-
-def check_shape(name: str, actual: torch.Size, expected: torch.Size) -> None:
-    if actual != expected:
-        raise CheckpointError(f"{name}: expected shape {list(expected)}, got {list(actual)}")
+        with staged_checkpoint(Path(save_directory)) as stage:
+            type(model).save_pretrained(model, stage, *args, **options)
+            # Not so for an adapter alone, or in the processes that leave saving to another.
+            if (stage / "config.json").exists():
+                for name, contents in self._setting_files.items():
+                    (stage / name).write_bytes(contents)
 
 
 def _is_linear(module: nn.Module) -> bool:

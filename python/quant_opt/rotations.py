@@ -10,7 +10,7 @@ import torch
 from . import ir
 from .builder import Function, Type, Value
 from .compiler import CompileError, cause, compile
-from .validation import FLOATS, TensorError, check_tensor, check_values
+from .validation import FLOATS, TensorError, check_finite, check_tensor, check_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +39,8 @@ class GivensRotation:
             )
         check_tensor("angles", self.angles, FLOATS, [rounds, width // 2])
         check_tensor("scales", self.scales, FLOATS, [1, width])
-        for name, tensor in ("angles", self.angles), ("scales", self.scales):
-            check_values(name, tensor, ~tensor.isfinite(), "finite numbers")
+        check_finite("angles", self.angles)
+        check_finite("scales", self.scales)
 
         outside = (self.pairs < 0) | (self.pairs >= size)
         check_values("pairs", self.pairs, outside, f"places in a group, from 0 to {size - 1}")

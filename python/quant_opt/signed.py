@@ -9,6 +9,7 @@ from .validation import (
     TensorError,
     block_shape,
     check_bits,
+    check_finite,
     check_tensor,
     check_values,
     per_block,
@@ -81,6 +82,7 @@ def _biased(
         raise TensorError(f"g_idx: expected blocks of 1 output, got {block[0]}")
     else:
         scales = per_block("scales", scales, FLOATS, shape, block)
+    check_finite("scales", scales)
     fmt = Format(bits, Packing(1), block, zero_offset=bias)
 
     if zero_point is not None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from . import _native
+from .saving import staged
 
 
 class Trace:
@@ -30,4 +31,8 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes Chrome's trace events, which Perfetto opens."""
-        Path(path).write_text(self._trace.describe(json=True))
+        file = Path(path).resolve()
+        if file.exists() and not file.is_file():
+            raise ValueError(f"{path}: expected the name of a regular file")
+        with staged(file.parent) as stage:
+            (stage / file.name).write_text(self._trace.describe(json=True))

@@ -171,11 +171,6 @@ class QuantizedWeight(Picklable):
         operands: dict[str, Any] = {name: tensors[name] for name in self.operands}
         return replace(self, **operands)
 
-    def with_zero_point(self, zero_point: int) -> Self:
-        """This weight with one zero point for all blocks, in place of a tensor of them."""
-        uniform = self.format._replace(zero_packing=None, zero_offset=zero_point)
-        return replace(self, format=uniform, zeros=None)
-
     def fold_zeros(self) -> Self:
         """Drops the tensor of zeros if they are all equal, so that kernels need not read it."""
         packing, bits = self.format.zero_packing, self.format.bits
@@ -184,4 +179,6 @@ class QuantizedWeight(Picklable):
         low, high = packing.unpack(self.zeros, bits, self.scales.shape[packing.axis]).aminmax()
         if low != high:
             return self
-        return self.with_zero_point((int(low) + self.format.zero_offset) % 2**bits)
+        zero_point = (int(low) + self.format.zero_offset) % 2**bits
+        uniform = self.format._replace(zero_packing=None, zero_offset=zero_point)
+        return replace(self, format=uniform, zeros=None)

@@ -80,7 +80,7 @@ def test_floats(tmp_path, keys, writer, layer, scheme):
         ({"rotation_config": {"block_size": 32}}, "rotation_config: expected nothing"),
         ({"act_bits": 8}, "act_bits: expected 16"),
         ({"extra_config": {"proj": {"bits": 5}}}, "extra_config: proj: bits: expected 2 or"),
-        ({"extra_config": {"(": {}}}, "extra_config: bad pattern"),
+        ({"extra_config": {"(": {}}}, "extra_config: (: bad pattern"),
     ],
 )
 def test_bad_keys_are_refused(tmp_path, keys, message):

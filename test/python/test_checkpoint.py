@@ -67,11 +67,24 @@ def test_v1_wraps_within_a_lane(tmp_path):
 
 @pytest.mark.parametrize("writer", [oracle.gptq_v1, oracle.gptqmodel_v1, oracle.gptq_v2])
 @pytest.mark.parametrize("label", ["gptq", "gptq_v2"])
-@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("bits", [2, 3, 4, 8])
 def test_symmetric_layers_survive_a_wrong_label(tmp_path, writer, label, bits):
     layer = random_layer(n=21, zeros=(2 ** (bits - 1),) * 2, bits=bits)
     config, tensors = export(writer, layer)
     assert_loads(save(tmp_path, config | {"sym": True, "format": label}, tensors), proj=layer)
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_a_wrong_label_is_refused_if_some_layers_are_asymmetric(tmp_path, names):
+    layers = dict(zip(names, [random_layer(zeros=(8, 8)), random_layer()], strict=True))
+    tensors = {}
+    for name, layer in layers.items():
+        config, own = export(oracle.gptq_v2, layer, name)
+        tensors |= own
+    config |= {"dynamic": {names[0]: {"sym": True}}}
+    assert_loads(save(tmp_path, config, tensors), **layers)
+    save(tmp_path, config | {"checkpoint_format": "gptq"}, tensors)
+    assert_refused(tmp_path, f'checkpoint_format: {names[0]} shows that "gptq" is wrong')
 
 
 @pytest.mark.parametrize("zeros", [(7, 8), (9, 9), (3, 3)], ids=str)
@@ -144,6 +157,7 @@ def sharded(tmp_path):
     layer = random_layer(bias=True)
     config, tensors = export(oracle.awq_gemm, layer)
     save(tmp_path, config, tensors)
+    (tmp_path / "model.safetensors").rename(tmp_path / "consolidated.safetensors")
     files = {name: f"part-{i}.safetensors" for i, name in enumerate(tensors)}
     for name, file in files.items():
         save_file({name: tensors[name]}, tmp_path / file)
@@ -162,16 +176,112 @@ def test_shards(tmp_path, sharded):
         ("part-1.safetensors", None, "part-1.safetensors: cannot be read"),
         ("part-1.safetensors", b"version https://git-lfs", "part-1.safetensors: cannot be read"),
         ("model.safetensors.index.json", None, "proj.qweight: stored twice"),
+        ("model.safetensors.index.json", b"{}", "index.json: weight_map: expected a file for each"),
+        ("config.json", b"[" * 100_000, "config.json: not valid JSON"),
         ("config.json", None, "not a quantized checkpoint"),
         ("config.json", b'{"a": ', "config.json: not valid JSON"),
         ("config.json", b"[]", "config.json: expected an object, got list"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_damaged_files_are_refused(tmp_path, sharded, file, contents, message):
     (tmp_path / file).unlink()
     if contents:
         (tmp_path / file).write_bytes(contents)
     assert_refused(tmp_path, message)
+
+
+def test_a_tensor_that_the_index_lists_must_be_there(tmp_path, sharded):
+    save_file({"other": torch.ones(1)}, tmp_path / "part-3.safetensors")
+    assert_refused(tmp_path, f"proj.bias: missing from {tmp_path}/part-3.safetensors")
+
+
+@pytest.mark.parametrize("name", ["../copy.safetensors", "{parent}/copy.safetensors", "model.bin"])
+def test_an_index_names_only_safetensors_in_its_folder(tmp_path, name):
+    (folder := tmp_path / "model").mkdir()
+    config, tensors = export(oracle.awq_gemm, random_layer())
+    name = name.format(parent=tmp_path)
+    (save(folder, config, tensors) / "model.safetensors").rename(folder / name)
+    index = {"weight_map": dict.fromkeys(tensors, name)}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    assert_refused(folder, "expected a .safetensors file within the folder")
+
+
+def test_a_shard_is_missed_without_an_index(tmp_path):
+    save(tmp_path, *export(oracle.awq_gemm, random_layer()))
+    (tmp_path / "model.safetensors").rename(tmp_path / "model-00001-of-00002.safetensors")
+    assert_refused(tmp_path, "model-00001-of-00002.safetensors: expected 2 such files, got 1")
+
+
+def test_other_files_in_the_folder_are_passed_over(tmp_path):
+    layer = random_layer()
+    config, tensors = export(oracle.awq_gemm, layer)
+    save(tmp_path, config, tensors)
+    for name in "consolidated", "adapter_model":
+        save_file(tensors, tmp_path / f"{name}.safetensors")
+    stale = {"weight_map": {"proj.weight": "model-00001-of-00001.safetensors"}}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(stale))
+    assert_loads(tmp_path, proj=layer)
+
+
+def test_sizes_past_the_limits_are_refused(tmp_path):
+    save(tmp_path, *export(oracle.awq_gemm, random_layer(), "a." * 600))
+    assert_refused(tmp_path, "expected a name of at most 1024 characters")
+    with (tmp_path / "config.json").open("r+b") as file:
+        file.truncate(2**28 + 1)
+    assert_refused(tmp_path, "config.json: cannot be read: expected at most 268435456 bytes")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [
+        ("(a|aa)+$", "takes too long on aaaa"),
+        ("((a{999}){999}){999}", "its counts are too large"),
+        ("(?x)(a{9 9 9}){9 9 9}", "expected no verbose flag"),
+        ("a" * 70_000, "expected at most 65536 characters"),
+        ("(" * 5000, ""),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_patterns_are_bounded(tmp_path, pattern, message):
+    config, tensors = export(oracle.gptq_v2, random_layer(), "a" * 200 + "b")
+    save(tmp_path, config | {"dynamic": {pattern: {}}}, tensors)
+    assert_refused(tmp_path, f"dynamic: {pattern[:200]}: bad pattern: {message}")
+
+
+def test_patterns_may_look_ahead_and_count(tmp_path):
+    layers = {"layers.12.q": random_layer(bits=8), "layers.12.k": random_layer()}
+    config, tensors = export(oracle.gptq_v2, layers["layers.12.k"], "layers.12.k")
+    tensors |= export(oracle.gptq_v2, layers["layers.12.q"], "layers.12.q")[1]
+    dynamic = {r"(?!.*\.k$)layers\.\d{1,2}\.": {"bits": 8}}
+    assert_loads(save(tmp_path, config | {"dynamic": dynamic}, tensors), **layers)
+
+
+# A format, and what some release or tool makes of its clean config.
+SPELLINGS = {
+    "in text_config": ("gptq4", lambda c: {"text_config": {"quantization_config": c}}),
+    "wbits": ("gptq4", lambda c: c | {"bits": None, "wbits": 4, "is_marlin_format": False}),
+    "one quantizer": ("gptq8", lambda c: c | {"meta": {"quantizer": "gptqmodel:0.9.9"}}),
+    "capitals": ("awq-gemm", lambda c: c | {"quant_method": "AWQ", "version": "GEMM"}),
+    "early auto-round": ("gptq4", lambda c: c | {"quant_method": "intel/auto-round"}),
+    "an underscore": ("packed8", lambda c: c | {"quant_method": "compressed_tensors"}),
+    "stored densely": (
+        "packed8",
+        lambda c: c | {"sparsity_config": {"format": "dense", "global_sparsity": 0.14}},
+    ),
+    "a server's name": ("nvfp4-modelopt", lambda c: c | {"quant_method": "modelopt_fp4"}),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_settings_as_other_tools_spell_them(tmp_path, spelling):
+    name, respell = SPELLINGS[spelling]
+    layer = FORMATS[name].make(128, 24)
+    config, tensors = export(FORMATS[name].writer, layer)
+    save(tmp_path, config := respell(config), tensors)
+    if "text_config" in config:
+        (tmp_path / "config.json").write_text(json.dumps(config))
+    assert_loads(tmp_path, proj=layer)
 
 
 def test_folders_without_layers_are_refused(tmp_path):
@@ -181,6 +291,8 @@ def test_folders_without_layers_are_refused(tmp_path):
     assert_refused(tmp_path, "expected tensors named qweight, got none")
     (tmp_path / "model.safetensors").unlink()
     assert_refused(tmp_path, "expected .safetensors files, got none")
+    torch.save({}, tmp_path / "pytorch_model.bin")
+    assert_refused(tmp_path, "pytorch_model.bin is a pickle, which could run code")
 
 
 @pytest.mark.parametrize(
@@ -194,6 +306,7 @@ def test_folders_without_layers_are_refused(tmp_path):
         (oracle.gptq_v2, {"bits": 8}, "proj.g_idx: expected shape [64] to match qweight"),
         (oracle.gptq_v2, {"sym": "false"}, 'sym: expected true or false, got "false"'),
         (oracle.gptq_v2, {"format": "marlin"}, 'format: expected "gptq" or "gptq_v2"'),
+        (oracle.gptq_v2, {"is_marlin_format": True}, "is_marlin_format: expected false"),
         (oracle.gptq_v2, {"checkpoint_format": "gptq_p"}, "checkpoint_format: expected"),
         (oracle.gptq_v2, {"pack_dtype": "int16"}, "proj.qweight: expected torch.int16"),
         (oracle.gptq_v2, {"rotation": "spin"}, 'rotation: expected "hadamard" or "random"'),
@@ -242,6 +355,7 @@ def test_missing_tensors_are_refused(tmp_path, name):
         (oracle.gptq_v2, np.arange(128) % 4 - 5, "expected groups from -4 to 3, got -5 at [0]"),
         (oracle.gptq_v2, np.arange(120) // 32, "expected shape [128] to match qweight, got [120]"),
         (oracle.pack_quantized, np.arange(128) % 5, "expected groups from -4 to 3, got 4 at [4]"),
+        (oracle.pack_quantized, np.arange(128) % 4 - 1, "expected groups from 0, got -1 at [0]"),
         (oracle.pack_quantized, np.full(128, -2), "expected groups from 0, got -2 at [0]"),
     ],
 )
@@ -303,11 +417,13 @@ def test_compressed_groups_go_by_name_then_pattern_then_class(tmp_path):
 
 
 @pytest.mark.parametrize("model", [{}, {"quantization_config": {"quant_algo": "NVFP4"}}], ids=str)
-def test_modelopt_has_a_file_of_its_own(tmp_path, model):
+@pytest.mark.parametrize("flat", [False, True])
+def test_modelopt_has_a_file_of_its_own(tmp_path, model, flat):
     layer = oracle.random_nvfp4()
     save_file(export(oracle.modelopt, layer)[1], tmp_path / "model.safetensors")
     settings = {"quant_algo": "W4A16_NVFP4", "group_size": 16, "exclude_modules": ["lm_head*"]}
-    (tmp_path / "hf_quant_config.json").write_text(json.dumps({"quantization": settings}))
+    own = settings if flat else {"quantization": settings}
+    (tmp_path / "hf_quant_config.json").write_text(json.dumps(own))
     (tmp_path / "config.json").write_text(json.dumps(model))
     assert_loads(tmp_path, proj=layer)
 
@@ -360,6 +476,7 @@ def test_bad_8_bit_floats_are_refused(tmp_path, name, tensor, byte, message):
         ("mxfp4", "weight_g_idx", np.arange(128) % 4, "expected only in layers of integers"),
         ("fp8-tensor", "weight_zero_point", np.int8([3]), "expected 0"),
         ("packed4-act-order", "weight_zero_point", np.full((24, 4), 8, "i1"), "expected values"),
+        ("nvfp4-modelopt", "pre_quant_scale", np.ones(128), "present, but smoothed inputs"),
         ("hqq4", "axis", np.array(0), "expected 1, got 0"),
     ],
 )

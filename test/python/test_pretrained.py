@@ -2,13 +2,16 @@
 
 import copy
 import json
+import pickle
 import re
+import resource
 import shutil
 
 import numpy as np
 import peft
 import pytest
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSequenceClassification, StaticCache
 from transformers.models.llama.modeling_llama import LlamaDecoderLayer
@@ -16,9 +19,14 @@ from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 import oracle
 import oracle_ops
 from quant_opt import CheckpointError, Linear, from_pretrained
+from quant_opt.tuning import _outermost
 from tiny_models import IDS, assert_same_logits, tiny
 
 BLOCK = "model.layers.0"
+PROJECTIONS = [
+    *(f"{BLOCK}.self_attn.{name}_proj" for name in "qkvo"),
+    *(f"{BLOCK}.mlp.{name}_proj" for name in ("gate", "up", "down")),
+]
 FUSED = {
     "llama": {"attention_bias": True, "mlp_bias": True},
     "mistral": {"sliding_window": 4},
@@ -144,12 +152,52 @@ def test_formats_load_and_are_saved_bit_for_bit(tmp_path, fmt):
     assert_same_logits(from_pretrained(tmp_path / "out"), model.dense)
 
 
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+
 def test_saving_over_the_files_that_were_loaded(tmp_path):
     model = tiny()
     loaded = from_pretrained(model.save(tmp_path))
-    loaded.save_pretrained(tmp_path)
-    assert_same_bits(tmp_path, model.tensors)
+    (tmp_path / "tokenizer.json").write_text("{}")
+    (tmp_path / "quantize_config.json").write_text('{"bits": 8}')
+    for size in "50KB", "100KB", "1GB":
+        loaded.save_pretrained(tmp_path, max_shard_size=size)
+        assert_same_bits(tmp_path, model.tensors)
+        assert_same_logits(from_pretrained(tmp_path), model.dense)
     assert_same_logits(loaded, model.dense)
+    names = {"config.json", "generation_config.json", "model.safetensors", "tokenizer.json"}
+    assert {file.name for file in tmp_path.iterdir()} == names
+
+
+@pytest.mark.parametrize("limit", [100, 60_000])
+def test_saving_on_a_full_disk_loses_nothing(tmp_path, limit):
+    from_pretrained(tiny().save(tmp_path)).save_pretrained(tmp_path, max_shard_size="50KB")
+    loaded, before = from_pretrained(tmp_path), contents(tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
+    try:
+        with pytest.raises((OSError, SafetensorError), match="too large"):
+            loaded.save_pretrained(tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path) == before
+    assert len(list(tmp_path.iterdir())) == len(before)
+
+
+def test_nothing_changes_until_all_shards_are_written(tmp_path, monkeypatch):
+    """So a process that is killed on the way leaves the old checkpoint."""
+    loaded = from_pretrained(tiny().save(tmp_path))
+    before, seen = contents(tmp_path), []
+
+    def save_shard(*args, **options):
+        save_file(*args, **options)
+        seen.append(contents(tmp_path) == before)
+
+    monkeypatch.setattr("transformers.modeling_utils.safe_save_file", save_shard)
+    loaded.save_pretrained(tmp_path, max_shard_size="50KB")
+    assert len(seen) > 1
+    assert all(seen)
 
 
 def test_a_hadamard_rotation(tmp_path):
@@ -191,6 +239,62 @@ def test_paroquant(tmp_path):
             rotation = torch.from_numpy(givens(np.eye(module.in_features))).float()
             module.weight.data = module.weight @ rotation.T
     assert_loads(tmp_path, model)
+
+
+@pytest.mark.parametrize("writer", [oracle.gptq_v1, oracle.gptqmodel_v1, oracle.gptq_v2])
+def test_a_symmetric_model_with_the_wrong_label(tmp_path, writer):
+    model = tiny(num_hidden_layers=1, skip=("proj",))
+    for name in PROJECTIONS:
+        model.settings = model.quantize(name, writer=writer, zeros=(8, 8))
+    label = "gptq" if writer is oracle.gptq_v2 else "gptq_v2"
+    model.settings |= {"sym": True, "checkpoint_format": label}
+    assert not modules_called(assert_loads(tmp_path, model))
+
+
+def test_fused_gptq_projections_keep_their_own_settings(tmp_path, device):
+    model = tiny(num_hidden_layers=1, skip=("proj",), mlp_bias=True)
+    model.dense.get_submodule(PROJECTIONS[1]).bias = torch.nn.Parameter(torch.zeros(64), False)
+    model.settings = {"quant_method": "gptq", "format": "gptq_v2", "dynamic": {}}
+    kinds = [(4, 32, "shuffled"), (8, -1, None), (2, 16, "uneven"), (3, 64, None)] * 2
+    for name, (bits, group_size, order) in zip(PROJECTIONS, kinds, strict=False):
+        options = {"bits": bits, "group_size": group_size, "order": order, "zeros": None}
+        model.settings["dynamic"][name] = model.quantize(name, writer=oracle.gptq_v2, **options)
+    loaded = assert_loads(tmp_path, model, dtype=torch.float16, device_map=device)
+    assert len(loaded.get_submodule(BLOCK).fused.functions) == 3
+
+
+@pytest.mark.parametrize("fmt", ["nvfp4-modelopt", "nvfp4-compressed", "fp8-tensor"])
+def test_fused_projections_keep_their_own_scales(tmp_path, fmt, device):
+    model = tiny(fmt=fmt, num_hidden_layers=1)
+    names = "weight_scale_2", "weight_global_scale", "weight_scale"
+    scales = [next(t for n in names if (t := model.tensors.get(f"{p}.{n}"))) for p in PROJECTIONS]
+    assert len({float(scale) for scale in scales}) == len(PROJECTIONS)
+    assert_loads(tmp_path, model, dtype=torch.bfloat16, device_map=device)
+
+
+def test_fused_projections_keep_their_own_input_scales(tmp_path):
+    model = tiny(fmt="fp8-tensor", num_hidden_layers=1)
+    model.settings = {"quant_method": "fp8", "activation_scheme": "static"}
+    for i, name in enumerate(PROJECTIONS):
+        scale = model.tensors[f"{name}.input_scale"] = torch.tensor(0.002 * (1 + i % 3) ** 2)
+        model.dense.get_submodule(name).register_forward_pre_hook(
+            lambda _, x, s=scale: (x[0] / s).clamp(-448, 448).to(torch.float8_e4m3fn).float() * s
+        )
+    assert not modules_called(assert_loads(tmp_path, model))
+
+
+def test_an_activation_divides_by_awqs_scales(tmp_path):
+    model, mlp = tiny("gpt_neox", "awq-gemm", num_hidden_layers=1), "gpt_neox.layers.0.mlp"
+    scales = model.tensors[f"{mlp}.act.scales"] = torch.linspace(0.25, 4, 256)
+    model.dense.get_submodule(f"{mlp}.dense_4h_to_h").weight.div_(scales)
+    assert_loads(tmp_path / "in", model).save_pretrained(tmp_path / "out")
+    assert load_file(tmp_path / "out" / "model.safetensors")[f"{mlp}.act.scales"].equal(scales)
+
+
+def test_a_model_that_multiplies_by_a_weight_itself(tmp_path, device):
+    unused = dict.fromkeys(["intermediate_size", "head_dim"], "default")
+    model = tiny("mamba", num_hidden_layers=1, time_step_rank=16, **unused)
+    assert_loads(tmp_path, model, dtype=torch.float16, device_map=device)
 
 
 def test_overrides_and_skipped_modules(tmp_path):
@@ -320,9 +424,10 @@ def test_a_replaced_module_is_not_fused_away(tmp_path):
 def test_a_copy_is_independent(tmp_path):
     model = tiny()
     loaded = assert_loads(tmp_path, model)
-    copied = copy.deepcopy(loaded)
+    copies = copy.deepcopy(loaded), pickle.loads(pickle.dumps(loaded))
     loaded.model.layers[0].mlp.down_proj = None
-    assert_same_logits(copied, model.dense)
+    for copied in copies:
+        assert_same_logits(copied, model.dense)
 
 
 @pytest.mark.parametrize(
@@ -332,6 +437,7 @@ def test_a_copy_is_independent(tmp_path):
         ("lm_head.weight", None, "lm_head.weight: missing from the checkpoint"),
         (f"{BLOCK}.mlp.up_proj.scales", None, "up_proj.scales: missing from the checkpoint"),
         (f"{BLOCK}.mlp.up_proj.bias", None, "up_proj.bias: missing from the checkpoint"),
+        ("model.norm.weight", torch.ones(128).int(), "model.norm.weight: expected torch.float16"),
         ("model.norm.weight", torch.ones(1), "model.norm.weight: expected shape [128], got [1]"),
     ],
 )
@@ -347,6 +453,69 @@ def test_a_config_of_another_model_is_refused(tmp_path):
     message = "down_proj: expected a weight of shape [128, 384], got [128, 256]"
     assert_refused(folder, message, intermediate_size=384)
     assert_refused(folder, "model.layers.2.input_layernorm.weight: missing", num_hidden_layers=3)
+
+
+def edit_config(folder, encoding="utf-8", **keys):
+    config = json.loads((folder / "config.json").read_text()) | keys
+    (folder / "config.json").write_text(json.dumps(config), encoding)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"num_hidden_layers": 10**9}, "config.json: num_hidden_layers: expected at most 4096"),
+        ({"vocab_size": 10**10}, "embed_tokens.weight: expected shape [10000000000, 128], got [96"),
+        ({"num_labels": 10**9}, "config.json: num_labels: expected at most 1048576"),
+        ({"num_hidden_layers": "two"}, "num_hidden_layers"),
+        ({"model_type": "novel"}, "model type `novel`"),
+    ],
+)
+def test_a_bad_model_config_is_refused(tmp_path, keys, message):
+    assert_refused(edit_config(tiny().save(tmp_path), **keys), message)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_that_was_edited_on_windows(tmp_path, encoding):
+    model = tiny(num_hidden_layers=1)
+    assert_same_logits(from_pretrained(edit_config(model.save(tmp_path), encoding)), model.dense)
+
+
+def test_no_code_of_a_checkpoint_runs_unless_it_is_trusted(tmp_path, monkeypatch):
+    monkeypatch.setattr("builtins.input", lambda prompt: "yes")
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "m"))
+    monkeypatch.syspath_prepend(tmp_path / "m")
+    model, mark = tiny(num_hidden_layers=1), tmp_path / "ran"
+    folder = model.save(tmp_path / "model")
+    (folder / "own.py").write_text(
+        f"open({str(mark)!r}, 'w').close()\n"
+        "from transformers import LlamaConfig, LlamaForCausalLM\n"
+        "class Config(LlamaConfig):\n    model_type = 'own'\n"
+        "class Model(LlamaForCausalLM):\n    config_class = Config\n"
+    )
+    classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    edit_config(folder, auto_map=classes, attn_implementation="someone/kernel")
+    assert_same_logits(from_pretrained(folder), model.dense)
+    assert_refused(edit_config(folder, model_type="own"), "trust_remote_code=True")
+    assert not mark.exists()
+    assert_same_logits(from_pretrained(folder, trust_remote_code=True), model.dense)
+    assert mark.exists()
+
+
+def test_an_adapter_beside_the_model(tmp_path):
+    model = tiny(num_hidden_layers=1)
+    settings = peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False)
+    dense = peft.get_peft_model(copy.deepcopy(model.dense), settings)
+    dense.save_pretrained(model.save(tmp_path), safe_serialization=False)
+    assert_refused(tmp_path, "adapter_config.json: expected adapter_model.safetensors beside it")
+    dense.save_pretrained(tmp_path)
+    assert_same_logits(from_pretrained(tmp_path), dense)
+    del model.tensors["model.norm.weight"]
+    assert_refused(model.save(tmp_path), "model.norm.weight: missing from the checkpoint")
+
+
+def test_the_older_name_of_dtype(tmp_path):
+    assert from_pretrained(tiny().save(tmp_path), torch_dtype=torch.float16).dtype == torch.float16
 
 
 def test_quantized_experts_are_refused(tmp_path):
@@ -375,8 +544,9 @@ def test_what_is_no_checkpoint_is_refused(tmp_path):
     save_file({"lm_head.weight": torch.ones(96, 128)}, model.save(tmp_path) / "model.safetensors")
     assert_refused(tmp_path, "expected quantized layers, got none")
     save_file({"other": torch.ones(1)}, model.save(tmp_path) / "other.safetensors")
+    (tmp_path / "model.safetensors").rename(tmp_path / "first.safetensors")
     assert_refused(
-        tmp_path, "expected one index or one file of weights, got model.safetensors, oth"
+        tmp_path, "expected one index or one file of weights, got first.safetensors, oth"
     )
 
 
@@ -398,6 +568,23 @@ def test_another_state_dict_replaces_weights_and_norms(tmp_path):
     for each in loaded, second.dense:
         each.load_state_dict(norm, strict=False)
     assert_same_logits(loaded, second.dense)
+
+
+def test_a_norms_weight_can_be_replaced_or_cast(tmp_path):
+    model, name = tiny(num_hidden_layers=1), f"{BLOCK}.input_layernorm"
+    loaded = assert_loads(tmp_path, model)
+    for each in loaded, model.dense:
+        each.to(torch.float64).to(torch.float32).get_submodule(name).weight.add_(1)
+    assert_same_logits(loaded, model.dense)
+    for each in loaded, model.dense:
+        each.load_state_dict({f"{name}.weight": torch.ones(128)}, strict=False, assign=True)
+    assert_same_logits(loaded, model.dense)
+
+
+def test_a_model_is_tuned_by_the_functions_that_it_runs(tmp_path):
+    loaded = from_pretrained(tiny(num_hidden_layers=1, skip=("up_proj",)).save(tmp_path))
+    kinds = sorted(type(layer).__name__ for layer in _outermost(loaded))
+    assert kinds == ["Linear", "Linear", "Projections", "ResidualLinear"]
 
 
 @pytest.mark.parametrize("training", [True, False])

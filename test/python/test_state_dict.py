@@ -112,6 +112,7 @@ def test_rotations_and_input_scales_are_state():
         (lambda state: state.pop("qzeros"), 'Missing key.*"qzeros"'),
         (lambda state: state.update(weight=torch.zeros(1)), 'Unexpected key.*"weight"'),
         (lambda state: state.update(scales=state["scales"][1:]), r"scales: expected shape \[4, 24"),
+        (lambda state: state["scales"].fill_(torch.inf), "scales: expected finite numbers"),
         (lambda state: state.update(g_idx=state["g_idx"] + 1), "g_idx: expected groups from"),
     ],
 )

@@ -33,11 +33,11 @@ class Tiny:
     settings: dict
     tensors: dict
 
-    def quantize(self, name, fmt="gptq4", **options):
+    def quantize(self, name, fmt="gptq4", writer=None, **options):
         """Stores a module as a random quantized layer, and returns that layer's settings."""
         module = self.dense.get_submodule(name)
         weight = module.weight.data if isinstance(module, Conv1D) else module.weight.data.T
-        make, writer = partial(FORMATS[fmt].make, *weight.shape), FORMATS[fmt].writer
+        make, writer = partial(FORMATS[fmt].make, *weight.shape), writer or FORMATS[fmt].writer
         has_bias = getattr(module, "bias", None) is not None
         layer = make(bias=has_bias, seed=sum(name.encode()), **options)
         if not isinstance(layer, oracle.FloatLayer):
