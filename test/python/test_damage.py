@@ -179,3 +179,10 @@ def test_files_that_end_early_or_have_a_wrong_byte(tmp_path, name):
         file.unlink()
         file.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << rng.randrange(8)]) + whole[at + 1 :])
         assert checkpoint.refusal() or checkpoint.has_its_values(), at
+
+
+def test_a_layer_past_the_compilers_limits_is_refused_at_load(tmp_path):
+    config, tensors = oracle.export(paroquant, FORMATS["awq-gemm"].make(K, N))
+    tensors |= {name: tensors[name].repeat(129, 1) for name in ("proj.pairs", "proj.theta")}
+    with pytest.raises(CheckpointError, match=r"^proj: .*256.*258"):
+        load_linears(oracle.save(tmp_path, config | {"krot": 258}, tensors))
