@@ -52,6 +52,8 @@ def from_pretrained(
         except Exception as error:  # Each model's config checks its keys in its own way.
             message = str(error).replace(str(view), str(folder))
             raise CheckpointError(f"{folder / 'config.json'}: {message}") from error
+        # Later releases of transformers would otherwise fetch kernels from the hub.
+        options.setdefault("use_kernels", False)
         config.quantization_config = {
             "quant_method": METHOD,
             "folder": str(folder),
