@@ -119,7 +119,8 @@ class QuantOptQuantizer(HfQuantizer):
         for name in self._linears:
             _hide_parameters(model.get_submodule(name))
         self._shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
-        check_dense(model, others)
+        elements = sum(t.numel() for tensors in modules.values() for t in tensors.values())
+        check_dense(model, others, elements)
         # A key that is no parameter's has the base model's prefix only if it was stored so.
         tails = [name.removeprefix(f"{model.base_model_prefix}.") for name in self._linears]
         model._keys_to_ignore_on_load_unexpected = {

@@ -1,6 +1,7 @@
 """Shows transformers a checkpoint without what would make it run code or run out of memory."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +14,8 @@ from .config import Config, read_json
 from .validation import FLOATS, CheckpointError, check_shape, check_tensor
 
 ADAPTER_CONFIG = "adapter_config.json"
-# By the ends of their keys, the counts that transformers loops over before it sees a tensor.
-_LIMITS = {"layers": 1 << 12, "layer": 1 << 12, "depth": 1 << 12, "num_labels": 1 << 20}
+# By their keys, the counts that transformers loops over before it sees a tensor.
+_LIMITS = {r"(num|n)_\w*layers?|(en|de)coder_layers|depth": 1 << 12, "num_labels": 1 << 20}
 # How many more elements a model may have than its checkpoint, for tensors that are tied or made up.
 _MAX_UNSTORED = 1 << 30
 
@@ -45,30 +46,29 @@ def vetted(folder: Path, entry: Path) -> Iterator[Path]:
         yield view
 
 
-def check_dense(model: Any, stored: dict[str, torch.Tensor]) -> None:
-    """transformers would cast integers to floats, and allocate whatever the config asks for."""
+def check_dense(model: Any, stored: dict[str, torch.Tensor], elements: int) -> None:
+    """transformers would cast integers to floats, and allocate whatever the config asks for.
+
+    `elements` counts all that is stored, of which several tensors may stack into one of `stored`.
+    """
     wanted = dict(model.named_parameters())
     for name, tensor in stored.items():
         if name in wanted and wanted[name].is_floating_point():
             check_tensor(name, tensor, [*FLOATS, torch.float64], tensor.shape)
     own = {name: t for name, t in wanted.items() if name not in model.all_tied_weights_keys}
-    if _count(own) > 2 * _count(stored) + _MAX_UNSTORED:
+    if sum(map(torch.numel, own.values())) > 2 * elements + _MAX_UNSTORED:
         name = max(own, key=lambda key: own[key].numel() - (key in stored and stored[key].numel()))
         if name in stored:
             check_shape(name, stored[name].shape, own[name].shape)
         raise CheckpointError(f"{name}: missing from the checkpoint")
 
 
-def _count(tensors: dict[str, torch.Tensor]) -> int:
-    return sum(tensor.numel() for tensor in tensors.values())
-
-
 def _vet(config: Config) -> dict[str, Any]:
     """Leaves out the keys that name other configs, or kernels to fetch from the hub."""
     kept = {}
     for key, value in config.values.items():
-        for end, limit in _LIMITS.items():
-            if key.endswith(end) and isinstance(value, int) and value > limit:
+        for pattern, limit in _LIMITS.items():
+            if isinstance(value, int) and value > limit and re.fullmatch(pattern, key):
                 raise config.error(key, f"at most {limit}")
         if key == "configuration_files" or ("_implementation" in key and "/" in str(value)):
             continue

@@ -526,8 +526,9 @@ def test_quantized_experts_are_refused(tmp_path):
     assert_refused(model.save(tmp_path), f"{expert}: transformers stacks or splits this layer")
 
 
-def test_dense_experts_load(tmp_path):
-    model = tiny("qwen3_moe", num_experts=2, num_experts_per_tok=1, moe_intermediate_size=128)
+def test_dense_experts_load(tmp_path, monkeypatch):
+    monkeypatch.setattr("quant_opt.vetted._MAX_UNSTORED", 0)  # As for a model of real size.
+    model = tiny("qwen3_moe", num_experts=4, num_experts_per_tok=1, moe_intermediate_size=128)
     model.dense.save_pretrained(tmp_path)
     unstacked = {k: t for k, t in load_file(tmp_path / "model.safetensors").items() if "exp" in k}
     model.tensors = {k: t for k, t in model.tensors.items() if "exp" not in k}
