@@ -8,19 +8,25 @@ from .builder import Function, Type, Value, element_type, literal, typed
 from .scheme import Scheme
 
 _E4M3_MAX = torch.finfo(torch.float8_e4m3fn).max
+_F32 = torch.finfo(torch.float32)
 _SCALAR = Type((), torch.float32)
 
 
 def whole_scale(f: Function, x: Value, scheme: Scheme) -> Value:
-    """The scale that `quantize` would give all of `x` as one block of 8-bit codes, but never 0."""
+    """The scale that `quantize` would give all of `x` as one block of 8-bit codes, but never 0.
+
+    Only finite values count, so that any other spoils no row but its own.
+    """
     body = [
         _widen("x", x),
         "%magnitude = math.absf %x32 : f32",
-        "%result = arith.maximumf %out, %magnitude : f32",
+        f"%finite = arith.cmpf ole, %magnitude, {_constant(f, _F32.max)} : f32",
+        f"%counted = arith.select %finite, %magnitude, {_constant(f, 0)} : f32",
+        "%result = arith.maximumf %out, %counted : f32",
     ]
     amax = _generic(f, "amax", [(x, "m, k")], _zeros(f, _SCALAR), body, "")
     largest = _constant(f, _E4M3_MAX if scheme.format.floating else 127.5)
-    least = _constant(f, torch.finfo(torch.float32).tiny)
+    least = _constant(f, _F32.tiny)
     body = [
         f"%scale32 = arith.divf %x_in, {largest} : f32",
         f"%result = arith.maximumf %scale32, {least} : f32",
