@@ -16,6 +16,7 @@ from .floats import check_scales
 from .layer import Layer
 from .lazy import LazyTensor
 from .library import check_not_exported, is_traced
+from .matmuls import matmul_backward
 from .rotate import Rotate
 from .rotations import GivensRotation, Rotation
 from .scheme import Scheme
@@ -203,8 +204,7 @@ class Linear(Layer, nn.Linear):
             low = ops.matmul(gradient, lora.b.to(gradient), transposed=False)
             return result.add_(ops.matmul(low, lora.a.to(low), transposed=False), alpha=lora.scale)
 
-        values = ops.dequantize(weight, gradient.dtype)
-        result = ops.matmul(gradient, values, transposed=not weight.transposed)
+        result = matmul_backward(gradient, weight)
         if not self.rotate:
             return add_adapter(result)
         if self._rotates_first():

@@ -24,6 +24,19 @@ def _matmul(f: Function, rows: Rows, weight: Type, transposed: bool) -> list[Val
     return [ir.matmul(f, rows.emit(f, "x"), f.argument("weight", weight), transposed=transposed)]
 
 
+def matmul_backward(gradient: torch.Tensor, weight: QuantizedWeight) -> torch.Tensor:
+    """[rows, out] times the weight as [out, in]. A GPU decodes it for the length of the call."""
+    matrix, rows = as_rows(gradient)
+    function = load(_matmul_backward, gradient.device, rows, weight.layout, weight.transposed)
+    result: torch.Tensor = function(matrix, *weight.operands.values())
+    return result
+
+
+def _matmul_backward(f: Function, rows: Rows, weight: Layout, transposed: bool) -> list[Value]:
+    gradient = rows.emit(f, "gradient")
+    return [ir.matmul(f, gradient, emit_values(f, weight, rows.dtype), transposed=not transposed)]
+
+
 def block_scaled_matmul(
     a: QuantizedWeight, b: QuantizedWeight, dtype: torch.dtype = torch.bfloat16
 ) -> torch.Tensor:
