@@ -11,13 +11,7 @@
 #include "llvm/Support/xxhash.h"
 
 namespace fs = std::filesystem;
-namespace json = llvm::json;
 using namespace quant_opt;
-
-json::Value ext::toJSON(const Plan &plan) {
-  return json::Object{{"schedules", plan.schedules},
-                      {"decode_once", plan.decodesOnce}};
-}
 
 static std::string getName(const std::string &problem) {
   return llvm::utohexstr(llvm::xxh3_64bits(problem), /*LowerCase=*/true,

@@ -1,2 +1,2 @@
-quant_opt_library(QuantOptTuning Candidates.cpp Compare.cpp Rig.cpp Tuner.cpp
+quant_opt_library(QuantOptTuning Candidates.cpp Compare.cpp Rig.cpp Round.cpp Tuner.cpp
                   LINK QuantOptProgram QuantOptRun)

@@ -62,23 +62,21 @@ struct Piece {
   double error = 0;
 };
 
-Piece compare(const Reader &actual, const Reader &expected, size_t first) {
-  Piece piece;
-  for (size_t i = first, end = std::min(first + kPiece, expected.size());
-       i < end; ++i) {
-    double value = expected[i], difference = actual[i] - value;
-    piece.norm += expected.isFloat ? value * value : 1;
-    piece.error += expected.isFloat ? difference * difference
-                                    : static_cast<double>(difference != 0);
-  }
-  return piece;
-}
-
-std::vector<Piece> compare(const HostTensor &actual,
-                           const HostTensor &expected) {
+/// For each piece of `size` elements, the sum of what `measure` gives for them.
+template <typename Measure>
+std::vector<Piece> sumPieces(size_t size, const Measure &measure) {
   constexpr size_t kPiecesForAThread = 256;
-  Reader left(actual), right(expected);
-  std::vector<Piece> pieces(llvm::divideCeil(right.size(), kPiece));
+  std::vector<Piece> pieces(llvm::divideCeil(size, kPiece));
+  auto sum = [&](size_t number) {
+    Piece piece;
+    for (size_t i = number * kPiece, end = std::min(i + kPiece, size); i < end;
+         ++i) {
+      Piece one = measure(i);
+      piece.norm += one.norm;
+      piece.error += one.error;
+    }
+    return piece;
+  };
   size_t threads =
       std::min<size_t>(llvm::hardware_concurrency().compute_thread_count(),
                        llvm::divideCeil(pieces.size(), kPiecesForAThread));
@@ -88,10 +86,18 @@ std::vector<Piece> compare(const HostTensor &actual,
     workers.push_back(std::async(std::launch::async, [&, thread] {
       for (size_t i = pieces.size() * thread / threads;
            i < pieces.size() * (thread + 1) / threads; ++i)
-        pieces[i] = compare(left, right, i * kPiece);
+        pieces[i] = sum(i);
     }));
   workers.clear();
   return pieces;
+}
+
+std::vector<Piece> compare(const Reader &actual, const Reader &expected) {
+  return sumPieces(expected.size(), [&](size_t i) {
+    double value = expected[i], difference = actual[i] - value;
+    return expected.isFloat ? Piece{value * value, difference * difference}
+                            : Piece{1, static_cast<double>(difference != 0)};
+  });
 }
 
 double sumNorms(const std::vector<Piece> &pieces) {
@@ -106,10 +112,14 @@ double sumNorms(const std::vector<Piece> &pieces) {
 double getMagnitude(std::span<const HostTensor> tensors) {
   double largest = 0;
   for (const HostTensor &tensor : tensors) {
-    double sum = sumNorms(compare(tensor, tensor));
+    Reader reader(tensor);
+    double sum = sumNorms(sumPieces(reader.size(), [&](size_t i) {
+      double value = reader.isFloat ? reader[i] : 1;
+      return Piece{value * value};
+    }));
     if (!std::isfinite(sum))
       return NAN;
-    if (size_t size = Reader(tensor).size())
+    if (size_t size = reader.size())
       largest = std::max(largest, std::sqrt(sum / static_cast<double>(size)));
   }
   return largest;
@@ -121,7 +131,7 @@ bool agree(std::span<const HostTensor> actual,
       actual, expected, [&](const HostTensor &left, const HostTensor &right) {
         if (left.bytes == right.bytes)
           return true;
-        std::vector<Piece> pieces = compare(left, right);
+        std::vector<Piece> pieces = compare(Reader(left), Reader(right));
         // A short last piece, or one near 0, gets the allowance of an average
         // one.
         double mean = sumNorms(pieces) / static_cast<double>(pieces.size());

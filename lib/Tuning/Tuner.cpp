@@ -5,6 +5,7 @@
 #include "Candidates.h"
 #include "Compare.h"
 #include "Rig.h"
+#include "Round.h"
 #include "quant-opt/Program/ChooseTarget.h"
 #include "quant-opt/Program/Records.h"
 #include "quant-opt/Run/Random.h"
@@ -29,42 +30,6 @@ constexpr size_t kScreeningRounds = 3, kConfirmingRounds = 9;
 /// The best trials that are measured again, beside the best of each launch
 /// together.
 constexpr size_t kFinalists = 2;
-
-/// For each launch, which of its plans runs. 0 is the default.
-using Choice = std::vector<size_t>;
-
-struct Trial {
-  Choice choice;
-  std::shared_future<Module> module = {};
-  /// Null, with a reason, if the trial is rejected.
-  std::shared_ptr<Executable> code = nullptr;
-  std::string rejection = {};
-  double time = 0;
-};
-
-/// All that happens at one row count.
-struct Round {
-  Candidates::Base base;
-  /// In each, one launch leaves its default.
-  std::vector<Trial> trials;
-  /// The default's time beside those of the trials.
-  double screenedTime = 0;
-
-  /// A launch that keeps its default has an empty plan.
-  ext::Plans getPlans(const Choice &choice) const {
-    ext::Plans plans;
-    for (auto [launch, number] : llvm::zip(base.launches, choice))
-      plans[launch.problem][launch.rows] =
-          number == 0 ? ext::Plan() : launch.plans[number];
-    return plans;
-  }
-};
-
-struct Outcome {
-  Choice choice;
-  double defaultTime;
-  double tunedTime;
-};
 
 class Tuner {
 public:
@@ -279,33 +244,6 @@ Outcome Tuner::decide(Round &round) {
   if (best->time >= standard.time * (1 - options.margin))
     best = &standard;
   return {best->choice, standard.time, best->time};
-}
-
-static json::Value describe(const Round &round, const Outcome &outcome) {
-  json::Array launches;
-  for (auto [i, launch] : llvm::enumerate(round.base.launches)) {
-    auto describeTrial = [&](size_t number, double time,
-                             const std::string &rejection) {
-      return json::Object{
-          {"plan", launch.plans[number]},
-          {"us", rejection.empty() ? json::Value(time) : nullptr},
-          {"rejection", rejection.empty() ? json::Value(nullptr)
-                                          : json::fixUTF8(rejection)}};
-    };
-    json::Array trials;
-    trials.push_back(describeTrial(0, round.screenedTime, ""));
-    for (const Trial &trial : round.trials)
-      if (trial.choice[i] != 0)
-        trials.push_back(
-            describeTrial(trial.choice[i], trial.time, trial.rejection));
-    launches.push_back(json::Object{{"problem", launch.problem},
-                                    {"plan", launch.plans[outcome.choice[i]]},
-                                    {"trials", std::move(trials)}});
-  }
-  return json::Object{{"rows", round.base.rows},
-                      {"default_us", outcome.defaultTime},
-                      {"tuned_us", outcome.tunedTime},
-                      {"launches", std::move(launches)}};
 }
 
 void Tuner::report(const Round &round, const Outcome &outcome,

@@ -13,11 +13,6 @@
 
 namespace quant_opt {
 
-namespace ext {
-// NOLINTNEXTLINE(readability-identifier-naming): the library fixes this name.
-llvm::json::Value toJSON(const Plan &plan);
-} // namespace ext
-
 /// What the tuner chose on one kind of GPU: a JSON file for each problem, in
 /// the cache's folder `tuning`. Unlike compiled code, they serve every release.
 class Records {
