@@ -1,8 +1,8 @@
 //===- Rotations.cpp - Givens and Hadamard rotations ----------------------===//
 
 #include "Definitions.h"
+#include "quant-opt/Dialect/QuantExt/IR/Hadamard.h"
 #include "quant-opt/Support/Generics.h"
-#include "quant-opt/Support/Hadamard.h"
 #include "quant-opt/Support/Real.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 //===- Hadamard.cpp - Hadamard matrices of rotated checkpoints ------------===//
 
-#include "quant-opt/Support/Hadamard.h"
+#include "quant-opt/Dialect/QuantExt/IR/Hadamard.h"
 
 #include <algorithm>
 #include <array>

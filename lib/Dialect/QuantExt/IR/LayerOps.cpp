@@ -1,8 +1,8 @@
 //===- LayerOps.cpp - Verifiers of what layers compute --------------------===//
 
 #include "Verify.h"
+#include "quant-opt/Dialect/QuantExt/IR/Hadamard.h"
 #include "quant-opt/Support/Emit.h"
-#include "quant-opt/Support/Hadamard.h"
 
 using namespace mlir;
 using namespace quant_opt;

@@ -1,7 +1,7 @@
 //===- Hadamard.h - Hadamard matrices of rotated checkpoints ----*- C++ -*-===//
 
-#ifndef QUANT_OPT_SUPPORT_HADAMARD_H
-#define QUANT_OPT_SUPPORT_HADAMARD_H
+#ifndef QUANT_OPT_DIALECT_QUANTEXT_IR_HADAMARD_H
+#define QUANT_OPT_DIALECT_QUANTEXT_IR_HADAMARD_H
 
 #include <cstdint>
 #include <vector>
@@ -19,4 +19,4 @@ std::vector<int8_t> buildHadamard(int64_t order);
 
 } // namespace quant_opt
 
-#endif // QUANT_OPT_SUPPORT_HADAMARD_H
+#endif // QUANT_OPT_DIALECT_QUANTEXT_IR_HADAMARD_H
