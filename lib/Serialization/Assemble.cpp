@@ -3,12 +3,15 @@
 #include "quant-opt/Serialization/Assemble.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/SaveAndRestore.h"
+
+#include <fstream>
 
 using namespace mlir;
 using namespace quant_opt;
@@ -109,11 +112,11 @@ FailureOr<Assembly> quant_opt::assemble(gpu::GPUModuleOp module,
     remover.setFile(path);
   }
   StringRef input = paths[0], output = paths[1], logPath = paths[2];
-  if (llvm::Error error = llvm::writeToOutput(input, [&](raw_ostream &os) {
-        os << *ptx;
-        return llvm::Error::success();
-      }))
-    return fail() << toString(std::move(error));
+  // LLVM's streams end the process if the disk is full.
+  if (std::ofstream file(input.str()); !(file << *ptx << std::flush)) {
+    std::string cause = sys::StrError();
+    return fail() << "cannot write " << input << ": " << cause;
+  }
 
   std::string message;
   int status = sys::ExecuteAndWait(
