@@ -1,4 +1,4 @@
-"""Times the compilation of a decoder layer's functions, cold and from the cache, and its tuning."""
+"""Times compilation, cold and from the cache, of one decoder layer and of many; and tuning."""
 
 import argparse
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 import quant_opt
+from decoder_ir import decoder
 from formats import FORMATS
 from ours import quantized
 from report import markdown
@@ -17,7 +18,7 @@ from weights import random_weight
 from workloads import MODELS, Shapes
 
 DTYPE = torch.float16
-HITS = 9
+HITS = 5
 
 
 def decoder_layer(shapes: Shapes, device: torch.device) -> torch.nn.ModuleDict:
@@ -54,6 +55,7 @@ def measure(name: str, ir: str, device: torch.device, cache: Path) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=MODELS, default="llama-3-8b")
+    parser.add_argument("--layers", type=int, default=300, help="of the long function")
     parser.add_argument("--tune", action="store_true", help="also time the tuning of each function")
     options = parser.parse_args()
     if not torch.cuda.is_available():
@@ -62,6 +64,8 @@ def main() -> None:
     layer = decoder_layer(MODELS[options.model], device)
     sources = {name: module.ir(DTYPE) for name, module in layer.items()}  # type: ignore[operator]
     sources["MLP, under another name"] = sources["MLP"].replace("func.func @", "func.func @other_")
+    sources[f"{options.layers} layers"] = decoder(options.layers)
+    sources[f"{options.layers} layers, raised"] = decoder(options.layers, upstream=True)
 
     print(f"{torch.cuda.get_device_name()}, {len(os.sched_getaffinity(0))} cores\n")
     with tempfile.TemporaryDirectory() as cache:

@@ -3,10 +3,9 @@
 #include "Dispatches.h"
 
 #include "quant-opt/Runtime/Shapes.h"
+#include "quant-opt/Runtime/Steps.h"
 #include "quant-opt/Support/Int.h"
 #include "llvm/Support/FormatVariadic.h"
-
-#include <map>
 
 using namespace mlir;
 using namespace quant_opt;
@@ -27,19 +26,23 @@ std::string Symbols::reserve(StringRef stem) {
   return name;
 }
 
-SymbolRefAttr Symbols::addKernel(Location loc, const Export &kernel) {
-  SymbolRefAttr &entry =
-      kernels[llvm::formatv(
-                  "{0} {1} {2} {3}",
-                  llvm::make_range(kernel.writes.begin(), kernel.writes.end()),
-                  kernel.threads, kernel.sharedBytes, kernel.ptx)
-                  .str()];
+SymbolRefAttr Symbols::addKernel(gpu::GPUModuleOp lowered,
+                                 ArrayRef<Source> sources, Export kernel) {
+  std::string use = llvm::formatv(
+      "{0} {1} {2}",
+      llvm::make_range(kernel.writes.begin(), kernel.writes.end()),
+      kernel.threads, kernel.sharedBytes);
+  SymbolRefAttr &known = adapted[{lowered, sources.vec(), use}];
+  if (known || failed(adaptKernel(lowered, sources, kernel)))
+    return known;
+  SymbolRefAttr &entry = kernels[use + kernel.ptx];
   if (entry)
-    return entry;
-  auto b = ImplicitLocOpBuilder::atBlockBegin(loc, module.getBody());
+    return known = entry;
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(lowered.getLoc(), module.getBody());
   StringAttr name = b.getStringAttr(reserve("quant_" + kernel.name));
   SymbolTable::setSymbolName(createExecutable(b, kernel), name);
-  return entry = SymbolRefAttr::get(
+  return known = entry = SymbolRefAttr::get(
              name, FlatSymbolRefAttr::get(b.getContext(), kernel.name));
 }
 
@@ -65,7 +68,7 @@ public:
   void addBuffers(const runtime::Plan &plan, ValueRange inputs,
                   TypeRange results);
   LogicalResult addLaunch(const runtime::Launch &launch,
-                          gpu::GPUModuleOp module);
+                          runtime::Operands operands, gpu::GPUModuleOp module);
   SmallVector<Value> getResults();
 
 private:
@@ -169,8 +172,10 @@ void PlanWriter::addBuffers(const runtime::Plan &plan, ValueRange inputs,
 }
 
 LogicalResult PlanWriter::addLaunch(const runtime::Launch &launch,
+                                    runtime::Operands operands,
                                     gpu::GPUModuleOp module) {
   auto find = [&](Buffer buffer) {
+    buffer = runtime::resolve(buffer, operands);
     return &buffers[buffer.kind][buffer.index];
   };
   // IREE binds the operands, and then the results that it allocates.
@@ -207,7 +212,8 @@ LogicalResult PlanWriter::addLaunch(const runtime::Launch &launch,
   kernel.constants = sizes.size();
   kernel.threads = launch.threads;
   kernel.sharedBytes = launch.sharedBytes;
-  if (failed(adaptKernel(module, sources, kernel)))
+  SymbolRefAttr entry = symbols.addKernel(module, sources, std::move(kernel));
+  if (!entry)
     return failure();
   auto constants = llvm::map_to_vector(
       sizes, [&](Value size) -> Value { return Int(b, size).toI32(); });
@@ -217,8 +223,7 @@ LogicalResult PlanWriter::addLaunch(const runtime::Launch &launch,
         return !binding->value || isInvariant(binding->value);
       }))
     blocks = createBarrier(b, blocks);
-  createDispatch(b, symbols.addKernel(module.getLoc(), kernel), blocks,
-                 constants, bindings);
+  createDispatch(b, entry, blocks, constants, bindings);
   return success();
 }
 
@@ -238,8 +243,14 @@ iree::emitPlan(ImplicitLocOpBuilder &b, const runtime::Plan &plan,
                TypeRange results, Value rows, Symbols &symbols) {
   PlanWriter writer(b, rows, symbols);
   writer.addBuffers(plan, inputs, results);
-  for (const runtime::Launch &launch : plan.launches)
-    if (failed(writer.addLaunch(launch, kernels[launch.kernel])))
-      return failure();
+  bool isWritten = true;
+  runtime::forEachLaunch(plan, [&](const runtime::Launch &launch,
+                                   runtime::Operands operands) {
+    isWritten =
+        isWritten &&
+        succeeded(writer.addLaunch(launch, operands, kernels[launch.kernel]));
+  });
+  if (!isWritten)
+    return failure();
   return writer.getResults();
 }

@@ -7,6 +7,8 @@
 #include "quant-opt/Runtime/Module.h"
 #include "llvm/ADT/StringSet.h"
 
+#include <map>
+
 namespace quant_opt::iree {
 
 /// Adds symbols to the start of a host's module, under names that are free.
@@ -14,8 +16,10 @@ class Symbols {
 public:
   explicit Symbols(mlir::ModuleOp module);
 
-  /// Equal kernels share an executable.
-  mlir::SymbolRefAttr addKernel(mlir::Location loc, const Export &kernel);
+  /// The executable that `adaptKernel` makes of these, which equal kernels
+  /// share. Null after a diagnostic.
+  mlir::SymbolRefAttr addKernel(mlir::gpu::GPUModuleOp lowered,
+                                llvm::ArrayRef<Source> sources, Export kernel);
   mlir::Operation *addGlobal(mlir::Location loc, mlir::Type type);
 
 private:
@@ -23,7 +27,11 @@ private:
 
   mlir::ModuleOp module;
   llvm::StringSet<> names;
+  /// By the PTX, and by what that is made from, as it is slow to make.
   llvm::StringMap<mlir::SymbolRefAttr> kernels;
+  std::map<std::tuple<mlir::Operation *, std::vector<Source>, std::string>,
+           mlir::SymbolRefAttr>
+      adapted;
 };
 
 /// The memory of `type` as a tensor of bytes.

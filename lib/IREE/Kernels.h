@@ -14,6 +14,8 @@ struct Source {
   Kind kind;
   /// The number of the binding or the constant, or the value itself.
   int64_t number;
+
+  auto operator<=>(const Source &) const = default;
 };
 
 /// Gives a copy of the kernel in `module` the signature that `kernel` states,

@@ -4,7 +4,7 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
-#include "quant-opt/Support/ReadValues.h"
+#include "quant-opt/Support/EraseUnused.h"
 
 using namespace mlir;
 using namespace quant_opt;
@@ -289,14 +289,5 @@ FailureOr<Stretch> iree::takeStretch(Block &block) {
 void iree::replaceStretch(Stretch &stretch, ValueRange results) {
   for (auto [output, result] : llvm::zip_equal(stretch.outputs, results))
     output.replaceAllUsesWith(result);
-  SetVector<Operation *> unused = std::move(stretch.ops);
-  while (!unused.empty()) {
-    Operation *op = unused.pop_back_val();
-    if (!isOpTriviallyDead(op))
-      continue;
-    for (Value value : getReadValues(op))
-      if (Operation *source = value.getDefiningOp())
-        unused.insert(source);
-    op->erase();
-  }
+  eraseUnused(std::move(stretch.ops));
 }

@@ -5,7 +5,6 @@
 #include "mlir/IR/Threading.h"
 #include "mlir/Pass/PassManager.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
-#include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
 #include "quant-opt/Serialization/KernelCache.h"
 #include "quant-opt/Serialization/Plan.h"
 #include "quant-opt/Serialization/Report.h"
@@ -94,10 +93,8 @@ static bool avoid(ModuleOp module, ArrayRef<gpu::GPUModuleOp> slow) {
     avoided.insert_range(known);
   bool isNew = false;
   for (gpu::GPUModuleOp source : slow)
-    for (Operation &kernel : *source.getBody())
-      if (Attribute schedule =
-              kernel.getAttr(kernel::QuantGPUDialect::kScheduleAttr))
-        isNew |= avoided.insert(schedule);
+    if (Attribute schedule = findSchedule(source))
+      isNew |= avoided.insert(schedule);
   if (isNew)
     module->setAttr(ext::QuantExtDialect::kAvoidAttr,
                     ArrayAttr::get(module.getContext(), avoided.getArrayRef()));

@@ -13,6 +13,8 @@
 #include "quant-opt/Runtime/ModuleFormat.h"
 #include "quant-opt/Serialization/KernelCache.h"
 #include "quant-opt/Serialization/Types.h"
+#include "quant-opt/Support/Buffers.h"
+#include "quant-opt/Support/RowCount.h"
 
 namespace quant_opt {
 #define GEN_PASS_DEF_OFFLOADPASS
@@ -130,11 +132,6 @@ static FailureOr<runtime::Module> compile(func::FuncOp function,
   return compiled;
 }
 
-static MemRefType getBufferType(Type type) {
-  auto tensor = cast<RankedTensorType>(type);
-  return MemRefType::get(tensor.getShape(), tensor.getElementType());
-}
-
 static memref::GlobalOp embed(ImplicitLocOpBuilder &b, const Twine &name,
                               const runtime::Module &module) {
   std::vector<uint8_t> bytes = runtime::serialize(module);
@@ -183,15 +180,6 @@ static func::FuncOp createLauncher(ImplicitLocOpBuilder b, const Twine &name,
   return launcher;
 }
 
-static Value countRows(ImplicitLocOpBuilder &b, ValueRange buffers) {
-  for (Value buffer : buffers)
-    for (auto [dim, size] :
-         llvm::enumerate(cast<MemRefType>(buffer.getType()).getShape()))
-      if (ShapedType::isDynamic(size))
-        return memref::DimOp::create(b, buffer, dim);
-  return arith::ConstantIndexOp::create(b, 1);
-}
-
 static void replaceBody(func::FuncOp function, const runtime::Module &compiled,
                         SymbolTable &symbols) {
   ImplicitLocOpBuilder top(function.getLoc(), function), b = top;
@@ -203,7 +191,9 @@ static void replaceBody(func::FuncOp function, const runtime::Module &compiled,
     buffers.push_back(bufferization::ToBufferOp::create(
         b, getBufferType(tensor.getType()), tensor, /*read_only=*/true));
   }
-  Value rows = countRows(b, buffers);
+  Value rows = buildRowCount(b, buffers);
+  if (!rows)
+    rows = arith::ConstantIndexOp::create(b, 1);
   for (auto [type, planned] : llvm::zip_equal(
            function.getResultTypes(), compiled.functions.front().run.results)) {
     MemRefType bufferType = getBufferType(type);

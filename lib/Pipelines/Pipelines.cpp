@@ -85,6 +85,7 @@ void quant_opt::buildFusePipeline(OpPassManager &pm,
   pm.addNestedPass<func::FuncOp>(ext::createFuseEpiloguesPass());
   pm.addPass(ext::createHoistInitializerPass());
   pm.addPass(ext::createNarrowInputsPass({options.chip}));
+  pm.addPass(ext::createOutlineStepsPass({.onlyInitializers = true}));
 
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(createDecomposePass({.keepFused = true}));
@@ -96,6 +97,7 @@ void quant_opt::buildFusePipeline(OpPassManager &pm,
 
 /// From fused ops to tiles that the CPU can still run.
 static void buildTilePipeline(OpPassManager &pm, const GpuOptions &options) {
+  pm.addPass(ext::createOutlineStepsPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(
       ext::createSchedulePass({options.chip, options.multiprocessors}));

@@ -4,6 +4,7 @@
 #include "quant-opt/Runtime/Error.h"
 #include "quant-opt/Runtime/Guard.h"
 #include "quant-opt/Runtime/Shapes.h"
+#include "quant-opt/Runtime/Steps.h"
 #include "quant-opt/Runtime/Trace.h"
 #include "quant-opt/Runtime/Verify.h"
 
@@ -20,24 +21,26 @@ bool covers(const Launch &launch, int64_t rows) {
   return launch.minRows <= rows && rows <= launch.maxRows;
 }
 
-const Buffer *getBuffer(const Parameter &parameter) {
-  const auto *map = std::get_if<TensorMap>(&parameter);
-  return map ? &map->buffer : std::get_if<Buffer>(&parameter);
-}
-
 /// A plan with its constants on the device.
 struct LoadedPlan {
-  LoadedPlan() = default;
   LoadedPlan(const Plan &plan, const Device &device)
-      : temporaries(plan.temporaries), launches(plan.launches),
-        users(plan.temporaries.size()) {
+      : plan(plan), users(plan.temporaries.size()) {
     for (const std::vector<uint8_t> &bytes : plan.constants)
       constants.push_back(device.upload(bytes));
-    for (const Launch &launch : launches)
+    forEachLaunch(plan, [&](const Launch &launch, Operands operands) {
       for (const Parameter &parameter : launch.parameters)
-        if (const Buffer *buffer = getBuffer(parameter);
-            buffer && buffer->kind == Buffer::Kind::Temporary)
-          users[buffer->index].push_back(&launch);
+        if (const Buffer *buffer = getBuffer(parameter))
+          addUser(resolve(*buffer, operands), launch);
+    });
+  }
+
+  void addUser(Buffer buffer, const Launch &launch) {
+    if (buffer.kind == Buffer::Kind::Temporary &&
+        std::ranges::none_of(users[buffer.index], [&](const Launch *known) {
+          return covers(*known, launch.minRows) &&
+                 covers(*known, launch.maxRows);
+        }))
+      users[buffer.index].push_back(&launch);
   }
 
   /// The bytes that the first `count` temporaries take in the workspace.
@@ -49,7 +52,7 @@ struct LoadedPlan {
             return covers(*launch, rows);
           }))
         continue;
-      size_t bytes = (getByteSize(temporaries[i], rows) + kAlignment - 1) /
+      size_t bytes = (getByteSize(plan.temporaries[i], rows) + kAlignment - 1) /
                      kAlignment * kAlignment;
       if (__builtin_add_overflow(offset, bytes, &offset))
         throw Error(QuantOptErrorArgument, "the workspace for ", rows,
@@ -58,9 +61,8 @@ struct LoadedPlan {
     return offset;
   }
 
-  std::span<const TensorType> temporaries;
-  std::span<const Launch> launches;
-  /// For each temporary, the launches that name it.
+  const Plan &plan;
+  /// For each temporary, a launch that names it in each range of rows.
   std::vector<std::vector<const Launch *>> users;
   std::vector<Resource> constants;
 };
@@ -76,19 +78,19 @@ class GpuExecutable final : public Executable {
 public:
   GpuExecutable(const Module &module, const Function &source,
                 const Device &device)
-      : Executable(source), device(device), kernels(module.kernels.size()) {
-    if (const std::optional<Plan> &plan = getFunction().prepare)
-      prepare = LoadedPlan(*plan, device);
-    run = LoadedPlan(getFunction().run, device);
+      : Executable(source), device(device), kernels(module.kernels.size()),
+        prepare(getFunction().prepare ? *getFunction().prepare : nothing,
+                device),
+        run(getFunction().run, device) {
     Device::Scope scope(device);
-    for (const LoadedPlan *plan : {&prepare, &run})
-      for (const Launch &launch : plan->launches)
+    for (const LoadedPlan *loaded : {&prepare, &run})
+      for (const Launch &launch : loaded->plan.launches)
         loadKernel(module.kernels[launch.kernel], launch);
   }
 
   size_t getWorkspaceBytes(QuantOptStage stage, int64_t rows) const override {
-    const LoadedPlan &plan = getPlan(stage);
-    return plan.getOffset(plan.temporaries.size(), rows);
+    const LoadedPlan &loaded = getPlan(stage);
+    return loaded.getOffset(loaded.plan.temporaries.size(), rows);
   }
 
   bool tryToWait(void *stream) const override {
@@ -121,8 +123,9 @@ private:
                    int64_t rows) const;
   bool encode(const TensorMap &map, void *address, int64_t rows,
               cuda::EncodedMap &encoded) const;
-  bool pack(const Launch &launch, QuantOptStage stage, const QuantOptCall &call,
-            int64_t rows, Trace *trace, PackedParameters &packed) const;
+  bool pack(const Launch &launch, Operands operands, QuantOptStage stage,
+            const QuantOptCall &call, int64_t rows, Trace *trace,
+            PackedParameters &packed) const;
 
   const cuda::Driver &driver = cuda::getDriver();
   Device device;
@@ -130,6 +133,8 @@ private:
   int64_t sharedBytes =
       device.getAttribute(cuda::kDeviceSharedBytesPerMultiprocessor);
   std::vector<LoadedKernel> kernels;
+  /// Stands in where a function has no weights to prepare.
+  Plan nothing;
   LoadedPlan prepare;
   LoadedPlan run;
   /// The records that captured launches write, whatever becomes of their trace.
@@ -193,6 +198,7 @@ void *GpuExecutable::getAddress(Buffer buffer, QuantOptStage stage,
   case Buffer::Kind::Constant:
     return getPlan(stage).constants[buffer.index].get();
   case Buffer::Kind::Trace:
+  case Buffer::Kind::Operand:
     break;
   }
   return nullptr;
@@ -237,8 +243,9 @@ bool GpuExecutable::encode(const TensorMap &map, void *address, int64_t rows,
 }
 
 /// Returns false if the launch would work on an empty tensor map.
-bool GpuExecutable::pack(const Launch &launch, QuantOptStage stage,
-                         const QuantOptCall &call, int64_t rows, Trace *trace,
+bool GpuExecutable::pack(const Launch &launch, Operands operands,
+                         QuantOptStage stage, const QuantOptCall &call,
+                         int64_t rows, Trace *trace,
                          PackedParameters &packed) const {
   void *records = nullptr;
   size_t maps = 0;
@@ -249,7 +256,7 @@ bool GpuExecutable::pack(const Launch &launch, QuantOptStage stage,
       packed.scalars[i] = evaluate(*expr, rows);
       continue;
     }
-    Buffer buffer = *getBuffer(parameter);
+    Buffer buffer = resolve(*getBuffer(parameter), operands);
     bool isTrace = buffer.kind == Buffer::Kind::Trace;
     if (isTrace && !records)
       records =
@@ -267,12 +274,12 @@ bool GpuExecutable::pack(const Launch &launch, QuantOptStage stage,
 
 void GpuExecutable::launchChecked(QuantOptStage stage, const QuantOptCall &call,
                                   int64_t rows, Trace *trace) const {
-  std::span<const Launch> launches = getPlan(stage).launches;
+  const Plan &plan = getPlan(stage).plan;
   auto countBlocks = [&](const Launch &launch) {
     return covers(launch, rows) ? evaluate(launch.blocks, rows) : 0;
   };
   constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
-  for (const Launch &launch : launches)
+  for (const Launch &launch : plan.launches)
     if (int64_t blocks = countBlocks(launch); blocks > kMaxBlocks)
       throw Error(QuantOptErrorArgument, "expected at most ", kMaxBlocks,
                   " blocks in a launch, got ", blocks, " for ", rows, " rows");
@@ -280,11 +287,12 @@ void GpuExecutable::launchChecked(QuantOptStage stage, const QuantOptCall &call,
   Device::Scope scope(device);
   // One launch in plain stream order puts all later ones behind the repack.
   bool mayOverlap = call.weightsComplete;
-  for (const Launch &launch : launches) {
+  forEachLaunch(plan, [&](const Launch &launch, Operands operands) {
     int64_t blocks = countBlocks(launch);
     PackedParameters packed;
-    if (blocks <= 0 || !pack(launch, stage, call, rows, trace, packed))
-      continue;
+    if (blocks <= 0 ||
+        !pack(launch, operands, stage, call, rows, trace, packed))
+      return;
 
     std::array<cuda::LaunchAttribute, 2> attributes;
     uint32_t count = 0;
@@ -302,7 +310,7 @@ void GpuExecutable::launchChecked(QuantOptStage stage, const QuantOptCall &call,
     driver.launchKernel(&config, kernels[launch.kernel].function,
                         packed.pointers.data(), nullptr);
     mayOverlap = true;
-  }
+  });
 }
 
 } // namespace

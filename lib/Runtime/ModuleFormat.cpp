@@ -55,8 +55,9 @@ namespace quant_opt::runtime {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, minRows, maxRows, blocks,
                                    threads, cluster, sharedBytes, overlaps,
                                    parameters)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, first, count, operands)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, inputs, results, temporaries,
-                                   constants, launches)
+                                   constants, launches, steps)
 } // namespace quant_opt::runtime
 
 template <>

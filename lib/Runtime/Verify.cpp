@@ -5,6 +5,7 @@
 #include "quant-opt/Runtime/Driver.h"
 #include "quant-opt/Runtime/Error.h"
 #include "quant-opt/Runtime/Shapes.h"
+#include "quant-opt/Runtime/Steps.h"
 
 #include <algorithm>
 
@@ -70,9 +71,9 @@ void verifyPart(const Expr &expr, const Plan &) {
 }
 
 void verifyPart(const Buffer &buffer, const Plan &plan) {
-  std::array counts = {plan.inputs.size(), plan.results.size(),
-                       plan.temporaries.size(), plan.constants.size(),
-                       size_t{1}};
+  std::array counts = {
+      plan.inputs.size(),    plan.results.size(), plan.temporaries.size(),
+      plan.constants.size(), size_t{1},           size_t{kMaxEntries}};
   auto kind = static_cast<size_t>(buffer.kind);
   verifyIndex("a buffer kind", kind, counts.size());
   verifyIndex("a buffer index", buffer.index, counts[kind]);
@@ -120,6 +121,28 @@ void verifyLaunch(const Launch &launch, const Plan &plan,
             position, " of kernel ", launch.kernel);
 }
 
+void verifySteps(const Plan &plan) {
+  verifyRange("steps", std::ssize(plan.steps), 0, kMaxEntries);
+  int64_t launches = 0;
+  for (const Step &step : plan.steps) {
+    verifyRange("launches up to a step's end", int64_t{step.first} + step.count,
+                0, std::ssize(plan.launches));
+    verifyRange("launches in all steps", launches += step.count, 0,
+                kMaxEntries);
+    for (const Buffer &operand : step.operands) {
+      verifyIndex("an operand's kind", static_cast<size_t>(operand.kind),
+                  static_cast<size_t>(Buffer::Kind::Trace));
+      verifyPart(operand, plan);
+    }
+  }
+  forEachLaunch(plan, [](const Launch &launch, Operands operands) {
+    for (const Parameter &parameter : launch.parameters)
+      if (const Buffer *buffer = getBuffer(parameter);
+          buffer && buffer->kind == Buffer::Kind::Operand)
+        verifyIndex("an operand index", buffer->index, operands.size());
+  });
+}
+
 void verifyPlan(const Plan &plan, const std::vector<TensorType> &inputs,
                 const Signatures &signatures) {
   verifyTypes(plan.inputs);
@@ -138,6 +161,7 @@ void verifyPlan(const Plan &plan, const std::vector<TensorType> &inputs,
   verifyRange("launches", std::ssize(plan.launches), 0, kMaxEntries);
   for (const Launch &launch : plan.launches)
     verifyLaunch(launch, plan, signatures);
+  verifySteps(plan);
 }
 
 std::vector<TensorType> selectArguments(const Function &function,

@@ -5,6 +5,7 @@ quant_opt_library(QuantOptSerialization
   KernelCache.cpp
   Plan.cpp
   Report.cpp
+  Sizes.cpp
   Types.cpp
   LINK QuantOptQuantGPU QuantOptRuntime QuantOptSupport QuantOptTarget)
 set_source_files_properties(Assemble.cpp PROPERTIES

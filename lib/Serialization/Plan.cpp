@@ -2,6 +2,7 @@
 
 #include "quant-opt/Serialization/Plan.h"
 
+#include "Sizes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -10,40 +11,17 @@
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
 #include "quant-opt/Runtime/TraceRecord.h"
 #include "quant-opt/Serialization/Types.h"
+#include "quant-opt/Support/Buffers.h"
 #include "quant-opt/Support/RowCount.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace quant_opt;
+using namespace quant_opt::sizes;
 using ext::QuantExtDialect;
 using runtime::Buffer;
 using runtime::Expr;
-using Operator = Expr::Op;
-
-static Expr constant(int64_t value) { return {{{Operator::Constant, value}}}; }
-static Expr rowCount() { return {{{Operator::Rows}}}; }
-
-static Expr combine(Expr left, Operator op, const Expr &right) {
-  llvm::append_range(left.terms, right.terms);
-  left.terms.push_back({op});
-  return left;
-}
-
-/// `size` is from a shape of the runtime.
-static Expr getSize(int64_t size) {
-  if (size >= 0)
-    return constant(size);
-  return size == runtime::kRows
-             ? rowCount()
-             : combine(rowCount(), Operator::CeilDiv, constant(-size));
-}
-
-static Expr countElements(ArrayRef<int64_t> shape) {
-  Expr count = constant(1);
-  for (int64_t size : shape)
-    count = combine(count, Operator::Mul, getSize(size));
-  return count;
-}
 
 /// Looks through views that keep all of a buffer in its order.
 static Value stripReshapes(Value value) {
@@ -69,6 +47,7 @@ private:
   LogicalResult add(Block &block, int64_t low, int64_t high);
   LogicalResult add(scf::IfOp op, int64_t low, int64_t high);
   LogicalResult add(gpu::LaunchFuncOp op, int64_t low, int64_t high);
+  LogicalResult add(func::CallOp op, int64_t low, int64_t high);
   LogicalResult add(memref::AllocOp op, int64_t, int64_t);
   LogicalResult add(memref::GetGlobalOp op, int64_t, int64_t);
   LogicalResult addParameters(Value value, runtime::Launch &launch);
@@ -76,43 +55,13 @@ private:
   const llvm::StringMap<uint32_t> &kernels;
   DenseMap<Value, Buffer> buffers;
   DenseMap<Value, std::vector<int64_t>> shapes;
+  SymbolTableCollection symbols;
+  /// The launches of each function that has been called, for a range of rows.
+  DenseMap<std::tuple<Operation *, int64_t, int64_t>, runtime::Step> called;
+  bool isInCall = false;
   runtime::Plan plan;
 };
 } // namespace
-
-static FailureOr<Expr> translate(Value value) {
-  if (std::optional<int64_t> known = getConstantIntValue(value))
-    return constant(*known);
-  Operation *op = value.getDefiningOp();
-  using Result = std::optional<Operator>;
-  Result kind = !op ? Result()
-                    : TypeSwitch<Operation *, Result>(op)
-                          .Case([](arith::AddIOp) { return Operator::Add; })
-                          .Case([](arith::SubIOp) { return Operator::Sub; })
-                          .Case([](arith::MulIOp) { return Operator::Mul; })
-                          .Case<arith::CeilDivUIOp, arith::DivUIOp>(
-                              [](auto) { return Operator::CeilDiv; })
-                          .Case<arith::MinSIOp, arith::MinUIOp>(
-                              [](auto) { return Operator::Min; })
-                          .Case<arith::MaxSIOp, arith::MaxUIOp>(
-                              [](auto) { return Operator::Max; })
-                          .Default(Result());
-  if (!kind) {
-    if (std::optional<int64_t> divisor = getRowDivisor(value))
-      return getSize(*divisor * runtime::kRows);
-    return emitError(value.getLoc(),
-                     "expected a size that follows from the row count");
-  }
-  FailureOr<Expr> left = translate(op->getOperand(0));
-  FailureOr<Expr> right = translate(op->getOperand(1));
-  if (failed(left) || failed(right))
-    return failure();
-  if (!isa<arith::DivUIOp>(op))
-    return combine(*left, *kind, *right);
-  // floor(a / b) = ceil((a + 1) / b) - 1
-  Expr next = combine(*left, Operator::Add, constant(1));
-  return combine(combine(next, *kind, *right), Operator::Sub, constant(1));
-}
 
 LogicalResult PlanBuilder::addBuffer(Value value,
                                      FailureOr<runtime::TensorType> type,
@@ -144,8 +93,8 @@ LogicalResult PlanBuilder::add(memref::AllocOp op, int64_t, int64_t) {
 }
 
 LogicalResult PlanBuilder::add(memref::GetGlobalOp op, int64_t, int64_t) {
-  auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
-      op, op.getNameAttr());
+  auto global =
+      symbols.lookupNearestSymbolFrom<memref::GlobalOp>(op, op.getNameAttr());
   auto values = dyn_cast_if_present<DenseIntOrFPElementsAttr>(
       global.getConstantInitValue());
   if (!values || failed(translateType(op.getType(), op.getLoc())))
@@ -192,7 +141,7 @@ LogicalResult PlanBuilder::addParameters(Value value, runtime::Launch &launch) {
         .element = tile.getElementBytes() == 1 ? runtime::ElementType::I8
                                                : runtime::ElementType::I16,
         .sizes = {constant(width),
-                  combine(countElements(shape), Operator::CeilDiv,
+                  combine(countElements(shape), Expr::Op::CeilDiv,
                           constant(depth)),
                   constant(depth / width)},
         .strides = {depth * tile.getElementBytes(),
@@ -233,7 +182,7 @@ LogicalResult PlanBuilder::add(gpu::LaunchFuncOp op, int64_t low,
   if (failed(blocks))
     return failure();
 
-  bool awaits = SymbolTable::lookupNearestSymbolFrom(op, op.getKernel())
+  bool awaits = symbols.lookupNearestSymbolFrom(op, op.getKernel())
                     ->walk([](NVVM::GriddepcontrolOp control) {
                       return control.getKind() == NVVM::GridDepActionKind::wait
                                  ? WalkResult::interrupt()
@@ -252,8 +201,43 @@ LogicalResult PlanBuilder::add(gpu::LaunchFuncOp op, int64_t low,
   for (Value operand : op.getKernelOperands())
     if (failed(addParameters(operand, launch)))
       return failure();
-  if (low <= high)
-    plan.launches.push_back(std::move(launch));
+  if (low > high)
+    return success();
+  if (!isInCall)
+    plan.steps.push_back({static_cast<uint32_t>(plan.launches.size()), 1, {}});
+  plan.launches.push_back(std::move(launch));
+  return success();
+}
+
+/// All calls of a function share its launches and its temporaries.
+LogicalResult PlanBuilder::add(func::CallOp op, int64_t low, int64_t high) {
+  auto callee =
+      symbols.lookupNearestSymbolFrom<func::FuncOp>(op, op.getCalleeAttr());
+  if (isInCall || !callee.getBody().hasOneBlock() || op.getNumResults() != 0)
+    return op.emitOpError("cannot run between the GPU's kernels");
+  std::vector<Buffer> operands;
+  for (auto [operand, argument] :
+       llvm::zip(op.getOperands(), callee.getArguments())) {
+    auto buffer = buffers.find(operand);
+    std::vector<int64_t> shape = shapes.lookup(operand);
+    if (buffer == buffers.end() ||
+        llvm::any_of(shape, [](int64_t size) { return size < runtime::kRows; }))
+      return op.emitError("expected a call to take whole buffers, whose "
+                          "dynamic sizes are the row count");
+    operands.push_back(buffer->second);
+    buffers[argument] = {Buffer::Kind::Operand, argument.getArgNumber()};
+    shapes[argument] = std::move(shape);
+  }
+  auto [known, isNew] = called.try_emplace({callee, low, high});
+  runtime::Step &step = known->second;
+  if (isNew) {
+    llvm::SaveAndRestore calling(isInCall, true);
+    step.first = plan.launches.size();
+    if (failed(add(callee.front(), low, high)))
+      return failure();
+    step.count = plan.launches.size() - step.first;
+  }
+  plan.steps.push_back({step.first, step.count, std::move(operands)});
   return success();
 }
 
@@ -261,8 +245,9 @@ LogicalResult PlanBuilder::add(Block &block, int64_t low, int64_t high) {
   for (Operation &op : block.without_terminator()) {
     LogicalResult added =
         TypeSwitch<Operation *, LogicalResult>(&op)
-            .Case<gpu::LaunchFuncOp, memref::AllocOp, memref::GetGlobalOp,
-                  scf::IfOp>([&](auto op) { return add(op, low, high); })
+            .Case<func::CallOp, gpu::LaunchFuncOp, memref::AllocOp,
+                  memref::GetGlobalOp, scf::IfOp>(
+                [&](auto op) { return add(op, low, high); })
             .Default([](Operation *op) -> LogicalResult {
               // What has no effect is translated where it is used.
               if (isMemoryEffectFree(op))
@@ -287,26 +272,32 @@ FailureOr<runtime::Plan> PlanBuilder::build(func::FuncOp function) {
   }
   if (failed(add(function.front(), 0, std::numeric_limits<int64_t>::max())))
     return failure();
+  if (called.empty())
+    plan.steps.clear();
   return std::move(plan);
 }
 
 /// Finds where the inputs of `plan` stood in the source, and records their
 /// types there.
-static std::vector<uint32_t>
+static LogicalResult
 placeArguments(func::FuncOp function, const runtime::Plan &plan,
+               std::vector<uint32_t> &positions,
                std::vector<runtime::TensorType> &arguments) {
-  std::vector<uint32_t> positions;
+  constexpr uint64_t kMaxArguments = 1 << 16;
   for (auto [i, type] : llvm::enumerate(plan.inputs)) {
     if (function.getArgAttr(i, QuantExtDialect::kPreparedAttr))
       continue;
     auto moved = function.getArgAttrOfType<IntegerAttr>(
         i, QuantExtDialect::kPositionAttr);
-    auto position = static_cast<uint16_t>(moved ? moved.getInt() : i);
+    uint64_t position = moved ? moved.getValue().getLimitedValue() : i;
+    if (position >= kMaxArguments)
+      return function.emitError("expected an argument's position below ")
+             << kMaxArguments << ", got " << position;
     arguments.resize(std::max<size_t>(arguments.size(), position + 1));
     arguments[position] = type;
     positions.push_back(position);
   }
-  return positions;
+  return success();
 }
 
 FailureOr<runtime::Function>
@@ -317,7 +308,9 @@ quant_opt::translateFunction(func::FuncOp function,
     return failure();
   runtime::Function result;
   result.name = function.getName();
-  result.callArguments = placeArguments(function, *run, result.arguments);
+  if (failed(placeArguments(function, *run, result.callArguments,
+                            result.arguments)))
+    return failure();
   result.run = std::move(*run);
 
   auto find = [&](StringRef role) {
@@ -347,10 +340,10 @@ quant_opt::translateFunction(func::FuncOp function,
     return function.emitError("expected to find the initializer ")
            << function->getAttr(QuantExtDialect::kInitializerAttr);
   FailureOr<runtime::Plan> prepare = PlanBuilder(kernels).build(initializer);
-  if (failed(prepare))
+  if (failed(prepare) ||
+      failed(placeArguments(initializer, *prepare, result.weightArguments,
+                            result.arguments)))
     return failure();
-  result.weightArguments =
-      placeArguments(initializer, *prepare, result.arguments);
   result.prepare = std::move(*prepare);
   return result;
 }

@@ -50,20 +50,12 @@ FailureOr<runtime::TensorType> quant_opt::translateType(Type type, Location loc,
          << shaped.getElementType();
 }
 
-static Attribute getAttribute(BlockArgument argument, StringRef name) {
-  return cast<func::FuncOp>(argument.getOwner()->getParentOp())
-      .getArgAttr(argument.getArgNumber(), name);
-}
-
 FailureOr<runtime::TensorType>
 quant_opt::translateArgument(BlockArgument argument) {
-  auto divisor = dyn_cast_if_present<IntegerAttr>(
-      getAttribute(argument, ext::QuantExtDialect::kRowDivisorAttr));
+  auto divisor =
+      cast<func::FuncOp>(argument.getOwner()->getParentOp())
+          .getArgAttrOfType<IntegerAttr>(argument.getArgNumber(),
+                                         ext::QuantExtDialect::kRowDivisorAttr);
   return translateType(argument.getType(), argument.getLoc(),
                        divisor ? divisor.getInt() : 1);
-}
-
-// This is what upstream's buffer-results-to-out-params leaves.
-bool quant_opt::isResult(BlockArgument argument) {
-  return !!getAttribute(argument, "bufferize.result");
 }

@@ -68,3 +68,12 @@ std::optional<int64_t> quant_opt::getRowDivisorOfBuffer(Value buffer) {
   }
   return common.value_or(1);
 }
+
+Value quant_opt::buildRowCount(ImplicitLocOpBuilder &b, ValueRange buffers) {
+  for (Value buffer : buffers)
+    if (auto type = dyn_cast<MemRefType>(buffer.getType()))
+      for (auto [dim, size] : llvm::enumerate(type.getShape()))
+        if (ShapedType::isDynamic(size))
+          return memref::DimOp::create(b, buffer, static_cast<int64_t>(dim));
+  return nullptr;
+}

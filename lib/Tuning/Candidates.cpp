@@ -3,9 +3,9 @@
 #include "Candidates.h"
 
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
-#include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
 #include "quant-opt/Pipelines/CompileGpu.h"
 #include "quant-opt/Runtime/Error.h"
+#include "quant-opt/Serialization/Report.h"
 #include "quant-opt/Target/TargetInfo.h"
 #include "llvm/Support/ScopedPrinter.h"
 
@@ -57,16 +57,17 @@ void emptyInitializers(ModuleOp module) {
                  return tensor::EmptyOp::create(b, type, ValueRange());
                }));
   }
+  for (auto step : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
+    if (step.isPrivate() && step.symbolKnownUseEmpty(module))
+      step.erase();
 }
 
 /// Why a lowered `module` does without one of its `plans`; null if it has all.
 const char *findRefusal(ModuleOp module, const ext::Plans &plans) {
   std::vector<std::string> used, avoided;
   for (auto source : module.getOps<gpu::GPUModuleOp>())
-    for (Operation &op : *source.getBody())
-      if (Attribute schedule =
-              op.getAttr(kernel::QuantGPUDialect::kScheduleAttr))
-        used.push_back(llvm::to_string(schedule));
+    if (Attribute schedule = findSchedule(source))
+      used.push_back(llvm::to_string(schedule));
   if (auto slow = module->getAttrOfType<ArrayAttr>(QuantExtDialect::kAvoidAttr))
     for (Attribute schedule : slow)
       avoided.push_back(llvm::to_string(schedule));

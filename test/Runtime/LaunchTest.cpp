@@ -140,6 +140,18 @@ TEST_F(Launching, CarvesOnlyTheTemporariesInUse) {
             (Words{0, kWorkspace, kWorkspace + 4608}));
 }
 
+TEST_F(Launching, RepeatsLaunchesOnOtherBuffers) {
+  Module module = makeSample();
+  module.functions[0].run.steps.push_back(
+      {2, 1, {{Buffer::Kind::Temporary, 0}}});
+  executable = loadOnGpu(module, "", Device(1));
+  // 7 * 33 * 4 bytes, which only `many` would need without that step.
+  EXPECT_EQ(executable->getWorkspaceBytes(QuantOptRun, 7), 1024U + 512U);
+  ASSERT_EQ(trace(), "+few;+add;+add;");
+  EXPECT_EQ(state.launches[1].parameters[0], kWorkspace + 1024);
+  EXPECT_EQ(state.launches[2].parameters[0], kWorkspace);
+}
+
 TEST_F(Launching, SelectsByRows) {
   for (auto [rows, kernels] : {std::pair{0, ""},
                                {1, "+few;"},

@@ -95,6 +95,23 @@ TEST(ModuleFormat, RejectsUnsoundPlans) {
         std::get<TensorMap>(l.parameters[0]).strides.clear();
       },
       "expected a tensor map with 2 box sizes and 1 strides, got 2 and 0");
+  expect([](Function &f, Launch &) { f.run.steps[1].count = ~0U; },
+         "expected 0 to 3 launches up to a step's end, got 4294967297");
+  expect(
+      [](Function &f, Launch &l) {
+        f.run.launches.resize(300, Launch(l));
+        f.run.steps.assign(4000, {0, 300, {}});
+      },
+      "expected 0 to 1048576 launches in all steps, got 1048800");
+  expect([](Function &f, Launch &) { f.run.steps.clear(); },
+         "expected an operand index below 0, got 0");
+  expect([](Function &f, Launch &) { f.run.steps[1].operands[0].index = 2; },
+         "expected a buffer index below 2, got 2");
+  expect(
+      [](Function &f, Launch &) {
+        f.run.steps[1].operands[0].kind = Buffer::Kind::Operand;
+      },
+      "expected an operand's kind below 4, got 5");
   expect([](Function &, Launch &l) { l.threads = 1025; },
          "expected 1 to 1024 threads, got 1025");
   expect([](Function &, Launch &l) { l.cluster = 17; },

@@ -60,7 +60,7 @@ inline Module makeSample() {
              .blocks = makeRowsExpr(Expr::Op::Sub, 1),
              .threads = 32,
              .overlaps = true,
-             .parameters = {Buffer{Kind::Temporary, 1}, Buffer{Kind::Input, 1},
+             .parameters = {Buffer{Kind::Operand, 0}, Buffer{Kind::Input, 1},
                             Buffer{Kind::Constant, 0},
                             Buffer{Kind::Result, 0}}};
 
@@ -69,7 +69,8 @@ inline Module makeSample() {
            {y},
            {{ElementType::F32, {kRows, 33}}, y},
            {{1, 2, 3}},
-           {few, many, add}};
+           {few, many, add},
+           {{0, 2, {}}, {2, 1, {{Kind::Temporary, 1}}}}};
   return {"sm_90a",
           {{"repack", makeImage(2)},
            {"few", makeImage(4)},

@@ -48,10 +48,17 @@ struct Expr {
   std::vector<Term> terms;
 };
 
-/// Memory that a launch reads or writes: an entry of one of a plan's lists, or
-/// the launch's own part of a trace.
+/// Memory that a launch reads or writes: an entry of one of a plan's lists,
+/// the launch's own part of a trace, or an operand of the step that runs it.
 struct Buffer {
-  enum class Kind : uint8_t { Input, Result, Temporary, Constant, Trace };
+  enum class Kind : uint8_t {
+    Input,
+    Result,
+    Temporary,
+    Constant,
+    Trace,
+    Operand
+  };
   Kind kind = Kind::Input;
   uint32_t index = 0;
 };
@@ -87,6 +94,13 @@ struct Launch {
   std::vector<Parameter> parameters;
 };
 
+/// A run of a plan's launches. Equal layers share one, with other operands.
+struct Step {
+  uint32_t first = 0;
+  uint32_t count = 0;
+  std::vector<Buffer> operands;
+};
+
 /// Launches in stream order, and the memory that they use.
 struct Plan {
   std::vector<TensorType> inputs;
@@ -96,6 +110,8 @@ struct Plan {
   /// Uploaded when the module is loaded.
   std::vector<std::vector<uint8_t>> constants;
   std::vector<Launch> launches;
+  /// What runs, in order. Without steps, each launch runs once.
+  std::vector<Step> steps = {};
 };
 
 /// A function of the source, split into what runs once for a set of weights

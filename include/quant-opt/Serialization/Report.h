@@ -9,6 +9,9 @@
 
 namespace quant_opt {
 
+/// The schedule of the kernel in `source`, or null for a general kernel.
+mlir::Attribute findSchedule(mlir::gpu::GPUModuleOp source);
+
 /// Describes every launch of `module`. `sources` and `assemblies` go with its
 /// kernels, in order.
 void printReport(llvm::raw_ostream &os, const runtime::Module &module,

@@ -18,7 +18,6 @@ translateType(mlir::Type type, mlir::Location loc, int64_t rowDivisor = 1);
 /// The same for an argument of a function on buffers, which may be a result.
 llvm::FailureOr<runtime::TensorType>
 translateArgument(mlir::BlockArgument argument);
-bool isResult(mlir::BlockArgument argument);
 
 } // namespace quant_opt
 

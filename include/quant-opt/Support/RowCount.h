@@ -3,7 +3,7 @@
 #ifndef QUANT_OPT_SUPPORT_ROWCOUNT_H
 #define QUANT_OPT_SUPPORT_ROWCOUNT_H
 
-#include "mlir/IR/Value.h"
+#include "mlir/IR/Builders.h"
 
 namespace quant_opt {
 
@@ -13,6 +13,11 @@ std::optional<int64_t> getRowDivisor(mlir::Value size);
 
 /// The same for all dynamic sizes of `buffer`; 1 if it has none.
 std::optional<int64_t> getRowDivisorOfBuffer(mlir::Value buffer);
+
+/// The row count, from the first of a function's `buffers` that has it. Null if
+/// none does.
+mlir::Value buildRowCount(mlir::ImplicitLocOpBuilder &b,
+                          mlir::ValueRange buffers);
 
 } // namespace quant_opt
 

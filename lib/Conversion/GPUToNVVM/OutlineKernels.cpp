@@ -122,13 +122,15 @@ struct OutlineKernels
                     rewriter.getUnitAttr());
 
     SymbolTable symbols(module);
-    SmallVector<gpu::GPUFuncOp> kernels;
+    DenseMap<Attribute, SmallVector<gpu::GPUFuncOp>> alike;
+    SmallVector<std::pair<gpu::LaunchFuncOp, gpu::GPUFuncOp>> calls;
     for (gpu::LaunchOp launch : launches) {
       sinkOperands(launch);
       SmallVector<Value> operands;
       gpu::GPUFuncOp kernel =
           outlineKernelFunc(launch, nameKernel(launch), operands);
       annotate(kernel, launch, operands, *target);
+      SmallVector<gpu::GPUFuncOp> &kernels = alike[kernel->getAttrDictionary()];
       auto *twin = llvm::find_if(kernels, [&](gpu::GPUFuncOp other) {
         return OperationEquivalence::isEquivalentTo(
             kernel, other, OperationEquivalence::IgnoreLocations);
@@ -148,18 +150,20 @@ struct OutlineKernels
         kernels.push_back(kernel);
       }
       rewriter.setInsertionPoint(launch);
-      rewriter.replaceOpWithNewOp<gpu::LaunchFuncOp>(
+      auto call = rewriter.replaceOpWithNewOp<gpu::LaunchFuncOp>(
           launch, kernel, launch.getGridSizeOperandValues(),
           launch.getBlockSizeOperandValues(),
           launch.getDynamicSharedMemorySize(), operands, nullptr, ValueRange(),
           launch.getClusterSizeOperandValues());
+      calls.emplace_back(call, kernel);
     }
 
     // A module's name is unique, and its kernel's must be if modules are
     // joined.
-    for (gpu::GPUFuncOp kernel : kernels) {
+    for (auto [call, kernel] : calls) {
       StringAttr name = SymbolTable::getSymbolName(kernel->getParentOp());
-      (void)SymbolTable::replaceAllSymbolUses(kernel, name, module);
+      call.setKernelAttr(
+          SymbolRefAttr::get(name, FlatSymbolRefAttr::get(name)));
       kernel.setName(name);
     }
   }

@@ -133,6 +133,24 @@ static QuantizeOp buildQuantize(Tracer &tracer, const Maxima &maxima, Value x) {
                             /*round_scales_up=*/false, /*min_scale=*/nullptr);
 }
 
+/// The results of linalg ops that follow from `op` with no other reduction.
+static SmallVector<Value> findFollowers(LinalgOp op) {
+  SetVector<Operation *> reached;
+  reached.insert(op);
+  for (size_t i = 0; i < reached.size(); ++i)
+    for (Operation *user : reached[i]->getUsers())
+      if (auto next = dyn_cast<LinalgOp>(user);
+          user->getBlock() == op->getBlock() &&
+          !isa<tensor::DimOp, MatmulOp>(user) &&
+          (!next || next.getNumReductionLoops() == 0))
+        reached.insert(user);
+  SmallVector<Value> results;
+  for (Operation *later : llvm::drop_begin(reached))
+    if (isa<LinalgOp>(later))
+      llvm::append_range(results, later->getResults());
+  return results;
+}
+
 void raising::raiseQuantization(Replacer &replacer, LinalgOp op) {
   AffineMap map = op.getIndexingMapsArray().back();
   if (op->getNumResults() != 1 || op.getNumReductionLoops() != 1 ||
@@ -158,16 +176,11 @@ void raising::raiseQuantization(Replacer &replacer, LinalgOp op) {
     return;
 
   SmallVector<Value> codes, scales;
-  for (Operation *later = op->getNextNode(); later;
-       later = later->getNextNode())
-    for (Value result : later->getResults()) {
-      if (!isa<LinalgOp>(later))
-        continue;
-      if (maxima.gives(result, /*codes=*/true))
-        codes.push_back(result);
-      else if (maxima.gives(result, /*codes=*/false))
-        scales.push_back(result);
-    }
+  for (Value result : findFollowers(op))
+    if (maxima.gives(result, /*codes=*/true))
+      codes.push_back(result);
+    else if (maxima.gives(result, /*codes=*/false))
+      scales.push_back(result);
   if (codes.empty())
     return;
 

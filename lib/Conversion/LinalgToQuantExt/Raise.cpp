@@ -3,6 +3,7 @@
 #include "Decoding.h"
 #include "Patterns.h"
 #include "quant-opt/Conversion/Passes.h"
+#include "quant-opt/Support/EraseUnused.h"
 
 namespace quant_opt {
 #define GEN_PASS_DEF_RAISEPASS
@@ -22,18 +23,7 @@ void Replacer::replace(Value old, Value replacement) {
 }
 
 void Replacer::eraseUnused() {
-  while (!suspects.empty()) {
-    Operation *op = suspects.pop_back_val();
-    if (!isOpTriviallyDead(op))
-      continue;
-    op->walk([&](Operation *nested) {
-      for (Value operand : nested->getOperands())
-        if (Operation *producer = operand.getDefiningOp();
-            producer && !op->isAncestor(producer))
-          suspects.insert(producer);
-    });
-    op->erase();
-  }
+  quant_opt::eraseUnused(std::exchange(suspects, {}));
 }
 
 static bool readsCodes(LinalgOp op) {

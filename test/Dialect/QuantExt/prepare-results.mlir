@@ -49,3 +49,29 @@ func.func @twice_the_rows(%x: memref<?xf32>) -> memref<?xf32> {
 func.func @unranked(%x: memref<*xf32>) {
   return
 }
+
+// -----
+
+// CHECK-LABEL: func private @forwarded
+// CHECK-SAME: %[[Y:[^:]+]]: memref<8xf32> {bufferize.result}, %[[AGAIN:[^:]+]]:
+// CHECK-NEXT: linalg.fill {{.*}} outs(%[[Y]]
+// CHECK-NEXT: memref.copy %[[Y]], %[[AGAIN]]
+// CHECK-NEXT: return
+func.func private @forwarded(%value: f32, %y: memref<8xf32> {bufferize.result},
+                             %again: memref<8xf32> {bufferize.result}) {
+  %own = memref.alloc() : memref<8xf32>
+  linalg.fill ins(%value : f32) outs(%own : memref<8xf32>)
+  memref.copy %own, %y : memref<8xf32> to memref<8xf32>
+  memref.copy %own, %again : memref<8xf32> to memref<8xf32>
+  return
+}
+
+// CHECK-LABEL: func private @written_after_its_copy
+// CHECK-NEXT: memref.alloc
+// CHECK-NEXT: memref.copy
+func.func private @written_after_its_copy(%value: f32, %y: memref<8xf32> {bufferize.result}) {
+  %own = memref.alloc() : memref<8xf32>
+  memref.copy %own, %y : memref<8xf32> to memref<8xf32>
+  linalg.fill ins(%value : f32) outs(%own : memref<8xf32>)
+  return
+}

@@ -1,4 +1,5 @@
 quant_opt_library(QuantOptQuantExtTransforms
+  Alternatives.cpp
   BufferizationModels.cpp
   Bufferize.cpp
   FuseEpilogues.cpp
@@ -7,8 +8,10 @@ quant_opt_library(QuantOptQuantExtTransforms
   GuardNative.cpp
   HoistInitializer.cpp
   JoinTwins.cpp
+  Launch.cpp
   LayOut.cpp
   NarrowInputs.cpp
+  OutlineSteps.cpp
   Plans.cpp
   PrepareResults.cpp
   Schedule.cpp
@@ -16,6 +19,7 @@ quant_opt_library(QuantOptQuantExtTransforms
   ShareLaunches.cpp
   Slicing.cpp
   SlicingModels.cpp
+  Stretches.cpp
   Tile.cpp
   TilingModels.cpp
   LINK QuantOptQuantExt QuantOptSupport QuantOptTarget)

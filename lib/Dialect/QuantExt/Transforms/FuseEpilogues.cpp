@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
+#include "quant-opt/Support/EraseUnused.h"
 #include "quant-opt/Support/Generics.h"
 
 namespace quant_opt::ext {
@@ -172,9 +173,10 @@ void Fusion::run() {
       matmul.getDiagonal());
   fused.getEpilogue().push_back(epilogue.release());
 
-  IRRewriter rewriter(b);
-  rewriter.replaceOp(generic, fused);
-  (void)runRegionDCE(rewriter, *fused->getParentRegion());
+  generic->replaceAllUsesWith(fused);
+  SetVector<Operation *> replaced;
+  replaced.insert(generic);
+  eraseUnused(std::move(replaced));
 }
 
 static std::optional<Product> matchProduct(Value value) {
@@ -290,17 +292,20 @@ struct FuseEpilogues : ext::impl::FuseEpiloguesPassBase<FuseEpilogues> {
         GreedyRewriteConfig().setStrictness(
             GreedyRewriteStrictness::ExistingAndNewOps));
 
-    // Each fusion erases ops, so the search starts again.
     std::string reason;
-    while (getOperation()
-               .walk([&](GenericOp generic) {
-                 SmallVector<Product> products = choose(generic, reason);
-                 if (products.empty())
-                   return WalkResult::advance();
-                 Fusion(generic, products).run();
-                 return WalkResult::interrupt();
-               })
-               .wasInterrupted()) {
+    IRRewriter rewriter(&getContext());
+    for (bool changed = true; changed;) {
+      changed = false;
+      // A fusion erases only ops that the walk has left behind.
+      getOperation().walk([&](GenericOp generic) {
+        SmallVector<Product> products = choose(generic, reason);
+        if (products.empty())
+          return;
+        Fusion(generic, products).run();
+        changed = true;
+      });
+      if (changed)
+        (void)runRegionDCE(rewriter, getOperation().getBody());
     }
     getOperation().walk([&](GenericOp generic) {
       reason.clear();

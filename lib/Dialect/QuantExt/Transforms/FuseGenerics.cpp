@@ -1,10 +1,14 @@
 //===- FuseGenerics.cpp - Linalg ops into kernels -------------------------===//
 
+#include "Source.h"
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
+#include "quant-opt/Support/EraseUnused.h"
 #include "quant-opt/Support/Generics.h"
 #include "quant-opt/Support/ReadValues.h"
 #include "quant-opt/Target/RowPlan.h"
 #include "quant-opt/Target/TargetInfo.h"
+
+#include <set>
 
 namespace quant_opt::ext {
 #define GEN_PASS_DEF_FUSEGENERICSPASS
@@ -80,8 +84,9 @@ public:
   Group(LinalgOp root, const TargetInfo &target);
 
   /// Adds `op` if the kernel stays possible, and no work is multiplied.
-  void tryToAdd(LinalgOp op);
-  void outline();
+  bool tryToAdd(LinalgOp op);
+  /// Returns the ops that this may have left unused.
+  SetVector<Operation *> outline();
 
 private:
   struct State {
@@ -172,7 +177,7 @@ bool Group::fits(const State &state) const {
                  .getScratchBytes() <= target.getSharedBytesPerBlock(1);
 }
 
-void Group::tryToAdd(LinalgOp op) {
+bool Group::tryToAdd(LinalgOp op) {
   State next = state;
   next.ops.insert(next.ops.begin(), op);
   if (llvm::none_of(
@@ -181,12 +186,14 @@ void Group::tryToAdd(LinalgOp op) {
       !llvm::all_of(op->getResults(), [&](Value result) {
         return addReads(next, result, result);
       }))
-    return;
+    return false;
   next.hasStages |= llvm::any_of(op->getResults(), [&](Value result) {
     return isStage(result, next.ops);
   });
-  if (!next.needsTeams() || fits(next))
-    state = next;
+  if (next.needsTeams() && !fits(next))
+    return false;
+  state = next;
+  return true;
 }
 
 std::optional<int64_t> Group::chooseSegments() const {
@@ -207,7 +214,8 @@ std::optional<int64_t> Group::chooseSegments() const {
                                : std::nullopt;
 }
 
-void Group::outline() {
+SetVector<Operation *> Group::outline() {
+  SetVector<Operation *> suspects(llvm::from_range, state.ops);
   ImplicitLocOpBuilder b(root.getLoc(), root);
   IRRewriter rewriter(b);
   auto getEmptyLike = [&](Value tensor) -> Value {
@@ -229,8 +237,11 @@ void Group::outline() {
                             init->get().getDefiningOp<tensor::ExtractSliceOp>()
                         ? init->get()
                         : empty);
-    if (!isRead)
-      rewriter.modifyOpInPlace(op, [&] { init->set(empty); });
+    if (isRead)
+      continue;
+    if (Operation *old = init->get().getDefiningOp())
+      suspects.insert(old);
+    rewriter.modifyOpInPlace(op, [&] { init->set(empty); });
   }
 
   b.setInsertionPoint(root);
@@ -245,13 +256,7 @@ void Group::outline() {
                   }));
   fused.getInputsMutable().assign(importer.inputs);
   rewriter.replaceAllUsesWith(state.results, fused.getResults());
-
-  // What is left of the group, and what only it needed, is dead now.
-  for (Operation &op :
-       llvm::make_early_inc_range(llvm::reverse(*fused->getBlock())))
-    if (op.use_empty() && (isFree(&op) || llvm::is_contained(state.ops, &op)) &&
-        isOpTriviallyDead(&op))
-      rewriter.eraseOp(&op);
+  return suspects;
 }
 
 static bool isFusable(Operation &op) {
@@ -265,17 +270,50 @@ static bool isFusable(Operation &op) {
          });
 }
 
-static void fuse(Block &block, const TargetInfo &target) {
-  for (;;) {
-    auto candidates = llvm::make_filter_range(llvm::reverse(block), isFusable);
-    if (candidates.empty())
-      return;
-    Group group(cast<LinalgOp>(*candidates.begin()), target);
-    for (Operation &op : llvm::drop_begin(candidates))
-      if (!isFree(&op))
-        group.tryToAdd(cast<LinalgOp>(op));
-    group.outline();
+/// Grows a kernel from `root`, and erases the ops that it replaces. `left` has
+/// the ops of the block that are in no kernel yet.
+static void fuse(LinalgOp root, DenseSet<Operation *> &left,
+                 const TargetInfo &target) {
+  // Each producer has its turn after all that could read it.
+  auto isLater = [](Operation *one, Operation *other) {
+    return other->isBeforeInBlock(one);
+  };
+  std::set<Operation *, decltype(isLater)> producers;
+  auto addProducers = [&](Operation *reader) {
+    for (Value value : getReadValues(reader))
+      if (Operation *op = stripViews(value).getDefiningOp();
+          left.contains(op) && isFusable(*op) && !isFree(op))
+        producers.insert(op);
+  };
+  Group group(root, target);
+  SmallPtrSet<Operation *, 8> members = {root};
+  addProducers(root);
+  while (!producers.empty()) {
+    Operation *op = producers.extract(producers.begin()).value();
+    if (group.tryToAdd(cast<LinalgOp>(op))) {
+      members.insert(op);
+      addProducers(op);
+    }
   }
+  eraseUnused(group.outline(), [&](Operation *op) {
+    bool goes = members.contains(op) || isFree(op);
+    if (goes)
+      left.erase(op);
+    return goes;
+  });
+}
+
+static void fuse(Block &block, const TargetInfo &target) {
+  auto ops = llvm::to_vector_of<Operation *>(block.getOps<LinalgOp>());
+  if (ops.empty())
+    return;
+  DenseSet<Operation *> left(llvm::from_range, ops);
+  for (Operation *op : llvm::reverse(ops))
+    if (left.contains(op) && isFusable(*op))
+      fuse(cast<LinalgOp>(op), left, target);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isFree(&op) && isOpTriviallyDead(&op))
+      op.erase();
 }
 
 namespace {

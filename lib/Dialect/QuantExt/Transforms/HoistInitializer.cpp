@@ -37,11 +37,14 @@ static bool repacks(Operation *op) {
                 : isa<PairRecordsOp, RepackOp, SortGroupsOp>(op);
 }
 
-static BlockArgument appendArgument(func::FuncOp function, Type type,
-                                    Location loc, DictionaryAttr attributes) {
-  (void)function.insertArgument(function.getNumArguments(), type, attributes,
-                                loc);
-  return function.getArguments().back();
+/// Gives `function` the type of its body, and these attributes. To add each
+/// argument to the type by itself would take quadratic time and memory.
+static void setSignature(func::FuncOp function,
+                         ArrayRef<DictionaryAttr> attributes,
+                         TypeRange results) {
+  function.setFunctionType(FunctionType::get(
+      function.getContext(), function.front().getArgumentTypes(), results));
+  function.setAllArgAttrs(attributes);
 }
 
 static void hoist(func::FuncOp function, SymbolTable &symbols) {
@@ -68,14 +71,18 @@ static void hoist(func::FuncOp function, SymbolTable &symbols) {
                     FlatSymbolRefAttr::get(symbols.insert(initializer)));
 
   IRMapping mapping;
+  SmallVector<DictionaryAttr> attributes, movedAttributes;
   for (BlockArgument argument : function.getArguments()) {
-    unsigned position = argument.getArgNumber();
-    function.setArgAttr(position, QuantExtDialect::kPositionAttr,
-                        rewriter.getI32IntegerAttr(position));
-    if (llvm::any_of(argument.getUsers(), isHoisted))
-      mapping.map(argument, appendArgument(initializer, argument.getType(),
-                                           argument.getLoc(),
-                                           function.getArgAttrDict(position)));
+    NamedAttrList own(function.getArgAttrDict(argument.getArgNumber()));
+    own.set(QuantExtDialect::kPositionAttr,
+            rewriter.getI32IntegerAttr(
+                static_cast<int32_t>(argument.getArgNumber())));
+    attributes.push_back(own.getDictionary(function.getContext()));
+    if (llvm::none_of(argument.getUsers(), isHoisted))
+      continue;
+    mapping.map(argument, initializer.front().addArgument(argument.getType(),
+                                                          argument.getLoc()));
+    movedAttributes.push_back(attributes.back());
   }
 
   DictionaryAttr prepared = rewriter.getDictionaryAttr(rewriter.getNamedAttr(
@@ -86,17 +93,18 @@ static void hoist(func::FuncOp function, SymbolTable &symbols) {
     if (!repacks(op) || llvm::all_of(op->getUsers(), isHoisted))
       continue;
     results.push_back(result);
+    attributes.push_back(prepared);
     rewriter.replaceUsesWithIf(
         op->getResult(0),
-        appendArgument(function, result.getType(), op->getLoc(), prepared),
+        function.front().addArgument(result.getType(), op->getLoc()),
         [&](OpOperand &use) { return !isHoisted(use.getOwner()); });
   }
   for (Operation *op : llvm::reverse(hoisted))
     if (op->use_empty())
       rewriter.eraseOp(op);
   func::ReturnOp::create(rewriter, function.getLoc(), results);
-  initializer.setType(rewriter.getFunctionType(initializer.getArgumentTypes(),
-                                               ValueRange(results).getTypes()));
+  setSignature(initializer, movedAttributes, ValueRange(results).getTypes());
+  setSignature(function, attributes, function.getResultTypes());
 
   BitVector moved(function.getNumArguments());
   for (BlockArgument argument : function.getArguments())

@@ -23,24 +23,22 @@ using namespace quant_opt::ext;
 static LogicalResult join(func::FuncOp function, func::FuncOp twin) {
   auto rows =
       function->getAttrOfType<DenseI64ArrayAttr>(QuantExtDialect::kRowsAttr);
-  auto *sized = llvm::find_if(function.getArguments(), [](Value argument) {
-    auto type = dyn_cast<MemRefType>(argument.getType());
-    return type && !type.hasStaticShape() &&
-           getRowDivisorOfBuffer(argument) == 1;
-  });
-  if (!twin || twin == function || !rows || rows.empty() ||
-      twin.getFunctionType() != function.getFunctionType() ||
-      function.getNumResults() != 0 || sized == function.getArguments().end() ||
-      !function.getBody().hasOneBlock() || !twin.getBody().hasOneBlock())
+  auto refuse = [&] {
     return function.emitError("expected a twin of the same type, one block, "
                               "and buffers with a dynamic row count");
+  };
+  if (!twin || twin == function || !rows || rows.empty() ||
+      twin.getFunctionType() != function.getFunctionType() ||
+      function.getNumResults() != 0 || !function.getBody().hasOneBlock() ||
+      !twin.getBody().hasOneBlock())
+    return refuse();
   Block &body = function.front();
   auto b = ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &body);
-  ArrayRef<int64_t> shape = cast<MemRefType>(sized->getType()).getShape();
-  Int count(b, memref::DimOp::create(b, *sized,
-                                     llvm::find(shape, ShapedType::kDynamic) -
-                                         shape.begin()));
-  auto branch = scf::IfOp::create(b, count < rows[0], /*withElseRegion=*/true);
+  Value count = buildRowCount(b, body.getArguments());
+  if (!count)
+    return refuse();
+  auto branch =
+      scf::IfOp::create(b, Int(b, count) < rows[0], /*withElseRegion=*/true);
   branch.elseBlock()->getOperations().splice(
       branch.elseBlock()->begin(), body.getOperations(),
       std::next(branch->getIterator()), body.getTerminator()->getIterator());

@@ -1,8 +1,7 @@
-//===- Plans.cpp - Other ways to run a launch -----------------------------===//
+//===- Plans.cpp - Default schedules, with tuned ones over them -----------===//
 
 #include "Ranges.h"
 #include "mlir/AsmParser/AsmParser.h"
-#include "llvm/Support/ScopedPrinter.h"
 
 #include <set>
 
@@ -95,13 +94,6 @@ static SmallVector<PlannedRange> readPlans(ModuleOp module, StringRef problem) {
   return plans;
 }
 
-/// The range that holds `rows`, if any.
-template <typename Ranges>
-static auto findRange(const Ranges &ranges, int64_t rows) {
-  return llvm::find_if(
-      ranges, [&](const RowRange &range) { return rows <= range.maxRows; });
-}
-
 /// The one of `plans` that serves `rows`, or null.
 static const PlannedRange *findPlan(ArrayRef<PlannedRange> plans,
                                     int64_t rows) {
@@ -162,80 +154,4 @@ ext::chooseRanges(ModuleOp module, StringRef problem, ArrayRef<Problem> launch,
   }
   ranges.back().maxRows = kNoLimit;
   return ranges;
-}
-
-static SmallVector<SmallVector<Problem>> describeCalled(ModuleOp module) {
-  DenseSet<Attribute> others;
-  for (auto function : module.getOps<func::FuncOp>())
-    for (StringRef role :
-         {QuantExtDialect::kInitializerAttr, QuantExtDialect::kCheckAttr,
-          QuantExtDialect::kPortableAttr})
-      others.insert(function->getAttr(role));
-  SmallVector<SmallVector<Problem>> launches;
-  for (auto function : module.getOps<func::FuncOp>())
-    if (!others.contains(FlatSymbolRefAttr::get(function)))
-      launches.append(describeLaunches(function));
-  return launches;
-}
-
-std::vector<std::string> ext::listProblems(ModuleOp module) {
-  std::set<std::string> problems;
-  for (ArrayRef<Problem> launch : describeCalled(module))
-    problems.insert(formatProblem(launch));
-  return {problems.begin(), problems.end()};
-}
-
-static Plan spell(ArrayRef<ScheduleAttr> schedules, bool decodesOnce) {
-  Plan plan = {{}, decodesOnce};
-  for (ScheduleAttr schedule : schedules)
-    plan.schedules.push_back(llvm::to_string(schedule));
-  return plan;
-}
-
-static std::vector<Plan> listPlansOf(SmallVector<Problem> launch,
-                                     const TargetInfo &target, int64_t rows,
-                                     size_t count) {
-  // With fewer rows no weight is decoded twice, so to do it once saves nothing.
-  constexpr int64_t kMinRowsToDecodeOnce = 128;
-  // The dense matmul gets one candidate in this many, rounded up.
-  constexpr size_t kDenseShare = 6;
-
-  std::vector<Plan> plans = {spell(
-      findRange(chooseSchedules(launch, target), rows)->schedules, false)};
-  SmallVector<Problem> decoded;
-  for (Problem &problem : launch) {
-    problem.rows = rows;
-    if (std::optional<Problem> dense = getDecoded(problem))
-      decoded.push_back(*dense);
-  }
-  SmallVector<SmallVector<ScheduleAttr>> dense;
-  if (decoded.size() == launch.size() && rows >= kMinRowsToDecodeOnce &&
-      count > 1)
-    dense =
-        listSchedules(decoded, target, llvm::divideCeil(count, kDenseShare));
-  for (ArrayRef<ScheduleAttr> schedules :
-       listSchedules(launch, target, count + 1))
-    if (Plan plan = spell(schedules, false);
-        plan != plans.front() && plans.size() + dense.size() <= count)
-      plans.push_back(plan);
-  for (ArrayRef<ScheduleAttr> schedules : dense)
-    plans.push_back(spell(schedules, true));
-  return plans;
-}
-
-std::vector<Alternatives> ext::listPlans(ModuleOp module,
-                                         const TargetInfo &target, int64_t rows,
-                                         size_t count) {
-  std::vector<Alternatives> all;
-  std::set<std::pair<std::string, int64_t>> seen;
-  for (const SmallVector<Problem> &launch : describeCalled(module)) {
-    int64_t own =
-        ShapedType::isDynamic(launch.front().rows) ? rows : launch.front().rows;
-    std::string problem = formatProblem(launch);
-    auto [fewest, most] = launch.front().rowBounds;
-    if (own > 0 && fewest <= rows && rows <= most &&
-        seen.emplace(problem, own).second)
-      all.push_back({problem, own, listPlansOf(launch, target, own, count)});
-  }
-  return all;
 }

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+#include "quant-opt/Support/Buffers.h"
 #include "quant-opt/Support/RowCount.h"
 
 namespace quant_opt::ext {
@@ -91,10 +92,36 @@ static LogicalResult prepare(func::FuncOp function) {
   return success();
 }
 
+/// Where `function` ends by copying temporaries to its results, has it compute
+/// them there.
+static void forwardResults(func::FuncOp function) {
+  SmallVector<memref::CopyOp> copies;
+  for (Operation &op : llvm::reverse(function.front().without_terminator())) {
+    if (!isa<memref::CopyOp>(op))
+      break;
+    copies.push_back(cast<memref::CopyOp>(op));
+  }
+  IRRewriter rewriter(function);
+  for (memref::CopyOp copy : llvm::reverse(copies)) {
+    auto result = dyn_cast<BlockArgument>(copy.getTarget());
+    if (!result || !result.hasOneUse() || !isResult(result))
+      continue;
+    allocateInShapeOf(copy.getSource());
+    if (auto alloc = copy.getSource().getDefiningOp<memref::AllocOp>();
+        alloc && alloc.getType() == result.getType()) {
+      rewriter.replaceOp(alloc, result);
+      rewriter.eraseOp(copy);
+    }
+  }
+}
+
 namespace {
 struct PrepareResults : ext::impl::PrepareResultsPassBase<PrepareResults> {
   void runOnOperation() override {
-    if (getOperation().isPublic() && failed(prepare(getOperation())))
+    func::FuncOp function = getOperation();
+    if (function.getBody().hasOneBlock())
+      forwardResults(function);
+    if (function.isPublic() && failed(prepare(function)))
       signalPassFailure();
   }
 };

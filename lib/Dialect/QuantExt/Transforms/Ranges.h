@@ -3,7 +3,6 @@
 #ifndef QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_RANGES_H
 #define QUANT_OPT_DIALECT_QUANTEXT_TRANSFORMS_RANGES_H
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "quant-opt/Dialect/QuantExt/Transforms/Plans.h"
 #include "quant-opt/Target/Schedules.h"
@@ -14,9 +13,12 @@ struct PlannedRange : RowRange {
   bool decodesOnce = false;
 };
 
-/// The problems of each launch in `function` that is still to be scheduled.
-llvm::SmallVector<llvm::SmallVector<Problem>>
-describeLaunches(mlir::func::FuncOp function);
+/// The range that holds `rows`, if any.
+template <typename Ranges>
+auto findRange(const Ranges &ranges, int64_t rows) {
+  return llvm::find_if(
+      ranges, [&](const RowRange &range) { return rows <= range.maxRows; });
+}
 
 std::string formatProblem(llvm::ArrayRef<Problem> launch);
 

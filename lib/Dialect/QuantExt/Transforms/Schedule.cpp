@@ -1,12 +1,12 @@
 //===- Schedule.cpp - Schedules for ranges of rows ------------------------===//
 
+#include "Launch.h"
 #include "Ranges.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
 #include "quant-opt/Support/Generics.h"
 #include "quant-opt/Support/Int.h"
 #include "quant-opt/Target/Resources.h"
-#include "quant-opt/Target/RowPlan.h"
 
 namespace quant_opt::ext {
 #define GEN_PASS_DEF_SCHEDULEPASS
@@ -19,108 +19,20 @@ using namespace quant_opt::ext;
 
 namespace {
 
-/// Matmuls that run as one kernel, and the ops around them that could join it.
-class Launch {
+class Scheduler : Launch {
 public:
-  explicit Launch(ArrayRef<FusedMatmulOp> matmuls);
+  using Launch::Launch;
 
   LogicalResult schedule(const TargetInfo &target, StringRef problem);
 
-  /// Empty unless the schedules are the compiler's to choose.
-  SmallVector<Problem> describeOpen() const;
-
 private:
-  Problem describe(FusedMatmulOp matmul) const;
   bool canTake(const PlannedRange &range, const TargetInfo &target) const;
-  /// The ops whose results leave the launch.
-  SmallVector<Operation *> getLast() const {
-    return back ? SmallVector<Operation *>{FusedGenericOp(back)}
-                : llvm::to_vector_of<Operation *>(matmuls);
-  }
-
   SmallVector<Value> dispatch(ImplicitLocOpBuilder &b,
                               ArrayRef<PlannedRange> ranges,
                               IRMapping mapping) const;
-
-  ArrayRef<FusedMatmulOp> matmuls;
-  SetVector<Operation *> fronts;
-  /// What alone reads a single matmul's result, in segments.
-  FusedGenericOp back;
 };
 
 } // namespace
-
-static FusedGenericOp findBack(FusedMatmulOp matmul) {
-  auto back = matmul->hasOneUse()
-                  ? dyn_cast<FusedGenericOp>(*matmul->user_begin())
-                  : nullptr;
-  if (!back || !back.getSegments() || back->getBlock() != matmul->getBlock() ||
-      back.isDpsInit(&*matmul->use_begin()) ||
-      back.getInits().front().getDefiningOp<tensor::ExtractSliceOp>())
-    return nullptr;
-  // A team must do without shared memory, and read only its own segment.
-  RowPlan plan = planRows(back, back.getSegmentsAttr().getInt());
-  BlockArgument sums =
-      back.getBody()->getArgument(matmul->use_begin()->getOperandNumber());
-  return plan.threads <= kWarpSize && plan.slots == 0 &&
-                 llvm::all_of(sums.getUses(),
-                              [&](OpOperand &use) {
-                                return getSegments(use) != 0 &&
-                                       getSegments(use) % plan.segments == 0;
-                              })
-             ? back
-             : nullptr;
-}
-
-Launch::Launch(ArrayRef<FusedMatmulOp> matmuls) : matmuls(matmuls) {
-  if (matmuls.size() == 1)
-    back = findBack(matmuls.front());
-  for (FusedMatmulOp matmul : matmuls) {
-    auto front = matmul.getInput().getDefiningOp<FusedGenericOp>();
-    if (front && front->getBlock() == matmul->getBlock() &&
-        front.getNumResults() == 1 && !matmul.getDiagonal() &&
-        !matmul.hasPanels() && !matmul.isNarrow() &&
-        llvm::all_of(front->getUses(), [&](OpOperand &use) {
-          return use.getOperandNumber() == 0 &&
-                 llvm::is_contained(matmuls, use.getOwner());
-        }))
-      fronts.insert(front);
-  }
-}
-
-Problem Launch::describe(FusedMatmulOp matmul) const {
-  ShapedType result = matmul.getInit().getType();
-  Problem problem = {
-      result.getDimSize(0), matmul.getDepth(),
-      result.getDimSize(1) * matmul.getSums(), matmul.getRecord(),
-      matmul.hasPanels() ? Type()
-                         : matmul.getInput().getType().getElementType()};
-  problem.hasInputScales = matmul.hasGroupScales();
-  if (auto rows =
-          matmul->getParentOfType<func::FuncOp>()
-              ->getAttrOfType<DenseI64ArrayAttr>(QuantExtDialect::kRowsAttr);
-      rows && rows.size() == 2)
-    problem.rowBounds = {rows[0], rows[1]};
-  problem.isDiagonal = matmul.getDiagonal();
-  if (auto avoided =
-          matmul->getParentOfType<ModuleOp>()->getAttrOfType<ArrayAttr>(
-              QuantExtDialect::kAvoidAttr))
-    for (Attribute entry : avoided)
-      if (auto schedule = dyn_cast<ScheduleAttr>(entry))
-        problem.avoided.push_back(schedule);
-  if (auto front = matmul.getInput().getDefiningOp<FusedGenericOp>();
-      fronts.contains(front)) {
-    RowPlan plan = planRows(front, /*segments=*/1);
-    // Without segments, a row may need other rows of what the front computes.
-    if (front.getSegments() || plan.slots == 0)
-      problem.front = {plan.instructions, plan.getScratchBytes()};
-  }
-  if (FusedGenericOp behind = back)
-    problem.backColumns =
-        problem.columns /
-        planRows(behind, behind.getSegmentsAttr().getInt()).segments;
-  return problem;
-}
 
 /// Each op of a launch gets memory of its own. Bufferization could otherwise
 /// reuse what another of them still reads.
@@ -137,9 +49,9 @@ static void giveOwnMemory(Operation *op) {
 /// is copied with them, and then once more for all later ranges:
 ///
 ///   scf.if %rows < 9 { front; matmul for 8 } else { front; scf.if ... }
-SmallVector<Value> Launch::dispatch(ImplicitLocOpBuilder &b,
-                                    ArrayRef<PlannedRange> ranges,
-                                    IRMapping mapping) const {
+SmallVector<Value> Scheduler::dispatch(ImplicitLocOpBuilder &b,
+                                       ArrayRef<PlannedRange> ranges,
+                                       IRMapping mapping) const {
   if (ranges.size() == 1 ||
       llvm::none_of(ranges, [](const PlannedRange &range) {
         return range.shapesFronts();
@@ -213,19 +125,9 @@ static ScheduleAttr complete(FusedMatmulOp matmul, ScheduleAttr given,
                 " bytes of shared memory, got ", given);
 }
 
-SmallVector<Problem> Launch::describeOpen() const {
-  if (llvm::any_of(matmuls, [](FusedMatmulOp matmul) {
-        return matmul.getSchedule() || !matmul.getResult() ||
-               matmul.getInit().getType().isDynamicDim(1);
-      }))
-    return {};
-  return llvm::map_to_vector(
-      matmuls, [&](FusedMatmulOp matmul) { return describe(matmul); });
-}
-
 /// Whether a tuned plan still applies.
-bool Launch::canTake(const PlannedRange &range,
-                     const TargetInfo &target) const {
+bool Scheduler::canTake(const PlannedRange &range,
+                        const TargetInfo &target) const {
   return llvm::equal(
       matmuls, range.schedules,
       [&](FusedMatmulOp matmul, ScheduleAttr schedule) {
@@ -239,7 +141,7 @@ bool Launch::canTake(const PlannedRange &range,
       });
 }
 
-LogicalResult Launch::schedule(const TargetInfo &target, StringRef problem) {
+LogicalResult Scheduler::schedule(const TargetInfo &target, StringRef problem) {
   FusedMatmulOp first = matmuls.front();
   for (FusedMatmulOp matmul : matmuls)
     if (!matmul.getResult() || matmul.getInit().getType().isDynamicDim(1))
@@ -295,37 +197,6 @@ LogicalResult Launch::schedule(const TargetInfo &target, StringRef problem) {
   return success();
 }
 
-static SmallVector<SmallVector<FusedMatmulOp>>
-findLaunches(func::FuncOp function) {
-  SmallVector<SmallVector<FusedMatmulOp>> launches;
-  function.walk([&](FusedMatmulOp matmul) {
-    // Below this level, every matmul has been here before.
-    if (matmul.getSchedule() &&
-        (!matmul.getResult() ||
-         matmul.getInit().getDefiningOp<bufferization::AllocTensorOp>() ||
-         isa<scf::ForallOp>(matmul->getParentOp())) &&
-        matmul.getScheduleAttr().getWeightStages() != 0)
-      return;
-    Attribute number = matmul->getAttr(QuantExtDialect::kLaunchAttr);
-    auto previous = dyn_cast_if_present<FusedMatmulOp>(matmul->getPrevNode());
-    if (!number || !previous ||
-        previous->getAttr(QuantExtDialect::kLaunchAttr) != number ||
-        matmul.getSchedule() || previous.getSchedule())
-      launches.emplace_back();
-    launches.back().push_back(matmul);
-  });
-  return launches;
-}
-
-SmallVector<SmallVector<Problem>> ext::describeLaunches(func::FuncOp function) {
-  SmallVector<SmallVector<Problem>> launches;
-  for (ArrayRef<FusedMatmulOp> matmuls : findLaunches(function))
-    if (SmallVector<Problem> problems = Launch(matmuls).describeOpen();
-        !problems.empty())
-      launches.push_back(problems);
-  return launches;
-}
-
 namespace {
 
 struct Schedule : ext::impl::SchedulePassBase<Schedule> {
@@ -343,7 +214,7 @@ struct Schedule : ext::impl::SchedulePassBase<Schedule> {
           return formatProblem(Launch(matmuls).describeOpen());
         });
     for (auto [matmuls, problem] : llvm::zip(launches, problems))
-      if (failed(Launch(matmuls).schedule(*target, problem)))
+      if (failed(Scheduler(matmuls).schedule(*target, problem)))
         signalPassFailure();
   }
 };

@@ -19,17 +19,22 @@ static Attribute getLaunch(Operation *op) {
   return op->getAttr(QuantExtDialect::kLaunchAttr);
 }
 
-/// Adds all that must run after `op`. What shares a launch runs together.
-static void addDependents(Operation *op, DenseSet<Operation *> &dependents) {
-  for (Operation *use : op->getUsers()) {
-    Operation *user = op->getBlock()->findAncestorOpInBlock(*use);
-    if (!user || !dependents.insert(user).second)
-      continue;
-    addDependents(user, dependents);
-    for (Operation &mate : *op->getBlock())
-      if (getLaunch(user) && getLaunch(&mate) == getLaunch(user) &&
-          dependents.insert(&mate).second)
-        addDependents(&mate, dependents);
+/// Adds all that must run after `op`, as far as `end`. What shares a launch
+/// runs together.
+static void addDependents(Operation *op, Operation *end,
+                          DenseSet<Operation *> &dependents) {
+  SmallVector<Operation *> pending = {op};
+  auto add = [&](Operation *next) {
+    if (next && !end->isBeforeInBlock(next) && dependents.insert(next).second)
+      pending.push_back(next);
+  };
+  while (!pending.empty()) {
+    op = pending.pop_back_val();
+    for (Operation *user : op->getUsers())
+      add(op->getBlock()->findAncestorOpInBlock(*user));
+    for (Operation *mate : {op->getPrevNode(), op->getNextNode()})
+      if (mate && getLaunch(op) && getLaunch(mate) == getLaunch(op))
+        add(mate);
   }
 }
 
@@ -39,12 +44,18 @@ static bool canShare(FusedMatmulOp matmul) {
 }
 
 /// Moves the members of `first`'s launch to the last of them, and what depends
-/// on them behind it.
-static bool share(FusedMatmulOp first, Attribute number) {
+/// on them behind it. They are among `kin`, the matmuls of its source.
+static bool share(FusedMatmulOp first, ArrayRef<Operation *> kin,
+                  Attribute number) {
+  Operation *end =
+      *llvm::max_element(kin, [](Operation *one, Operation *other) {
+        return one->isBeforeInBlock(other);
+      });
   SmallVector<Operation *> members = {first};
   DenseSet<Operation *> dependents;
-  addDependents(first, dependents);
-  for (Operation *op = first->getNextNode(); op && members.size() < kMaxMembers;
+  addDependents(first, end, dependents);
+  for (Operation *op = first->getNextNode();
+       op != end->getNextNode() && members.size() < kMaxMembers;
        op = op->getNextNode()) {
     if (dependents.contains(op) && !isMemoryEffectFree(op))
       break;
@@ -53,10 +64,10 @@ static bool share(FusedMatmulOp first, Attribute number) {
         other.getDiagonal() != first.getDiagonal() ||
         other.isNarrow() != first.isNarrow() ||
         other.hasGroupScales() != first.hasGroupScales() ||
-        getSource(other) != getSource(first))
+        !llvm::is_contained(kin, op))
       continue;
     members.push_back(op);
-    addDependents(op, dependents);
+    addDependents(op, end, dependents);
   }
   if (members.size() == 1)
     return false;
@@ -82,13 +93,21 @@ namespace {
 
 struct ShareLaunches : ext::impl::ShareLaunchesPassBase<ShareLaunches> {
   void runOnOperation() override {
-    SmallVector<FusedMatmulOp> matmuls;
-    getOperation().walk(
-        [&](FusedMatmulOp matmul) { matmuls.push_back(matmul); });
+    using Origin = std::pair<Block *, Value>;
+    SmallVector<std::pair<FusedMatmulOp, Origin>> matmuls;
+    DenseMap<Origin, SmallVector<Operation *>> kin;
+    getOperation().walk([&](FusedMatmulOp matmul) {
+      if (!canShare(matmul))
+        return;
+      Origin origin = {matmul->getBlock(), getSource(matmul)};
+      matmuls.emplace_back(matmul, origin);
+      kin[origin].push_back(matmul);
+    });
     int32_t launches = 0;
-    for (FusedMatmulOp matmul : matmuls)
+    for (auto [matmul, origin] : matmuls)
       if (canShare(matmul) &&
-          share(matmul, Builder(matmul).getI32IntegerAttr(launches)))
+          share(matmul, kin[origin],
+                Builder(matmul).getI32IntegerAttr(launches)))
         ++launches;
   }
 };

@@ -5,8 +5,16 @@
 
 #include "mlir/Transforms/RegionUtils.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
+#include "quant-opt/Target/RowPlan.h"
 
 namespace quant_opt::ext {
+
+/// The tensor that `value` is, or is a view of.
+inline mlir::Value stripViews(mlir::Value value) {
+  while (isView(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
 
 /// The tensor that `matmul`'s input is made from, by rotations, permutations
 /// and other ops that serve nothing else.

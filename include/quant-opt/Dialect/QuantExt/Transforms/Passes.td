@@ -11,6 +11,8 @@ def PrepareResultsPass : Pass<"quant-prepare-results", "::mlir::func::FuncOp"> {
     Expects buffers. All dynamic sizes of a compiled function are one number,
     the row count, so this fails unless each dynamic size of a result is
     provably that of an argument. A buffer that is returned twice is copied.
+    A temporary that is copied to a `bufferize.result` argument at the end
+    becomes that argument.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::memref::MemRefDialect"];
@@ -124,6 +126,26 @@ def HoistInitializerPass : Pass<"quant-hoist-initializer", "::mlir::ModuleOp"> {
     of both functions remember where they stood, in `quant_ext.position`.
     Functions that the module itself calls stay as they are.
   }];
+}
+
+def OutlineStepsPass : Pass<"quant-outline-steps", "::mlir::ModuleOp"> {
+  let summary = "Turns a long function into calls, so that equal layers are lowered once";
+  let description = [{
+    Cuts a function after each launch of matmuls, or after each op if it has
+    none, wherever no op would have joined or overwritten one across the cut.
+    Each distinct stretch becomes a private function, a *step*, that takes buffers
+    and computes on tensors. The function is left with calls on buffers. Its
+    results become trailing arguments, and each temporary between two steps is
+    used again once it has been read.
+  }];
+  let options = [
+    Option<"minSteps", "min-steps", "unsigned", "8",
+           "Leave a function with fewer steps whole; without matmuls, with fewer than four times as many">,
+    Option<"onlyInitializers", "only-initializers", "bool", "false",
+           "Leave all other functions whole">];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::bufferization::BufferizationDialect",
+                           "::mlir::memref::MemRefDialect"];
 }
 
 def SchedulePass : Pass<"quant-schedule", "::mlir::func::FuncOp"> {
