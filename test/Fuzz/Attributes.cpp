@@ -28,7 +28,8 @@ static void measure(Attribute attribute) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::string text(data, data + size);
-  if (!text.starts_with("#quant_ext") && !text.starts_with("!quant_gpu"))
+  if ((!text.starts_with("#quant_ext") && !text.starts_with("!quant_gpu")) ||
+      fuzz::crashesUpstream(text))
     return -1;
   MLIRContext &context = fuzz::getContext();
   Attribute attribute = parseAttribute(text, &context);

@@ -26,7 +26,7 @@ instrument(FuzzedQuantGPU LIKE QuantOptQuantGPU)
 instrument(FuzzedRuntime LIKE QuantOptRuntime)
 instrument(FuzzedReaders ${PROJECT_SOURCE_DIR}/lib/Program/RecordFormat.cpp
            ${PROJECT_SOURCE_DIR}/lib/Run/HostTensor.cpp ${PROJECT_SOURCE_DIR}/tools/quant-run/Npy.cpp)
-set_target_properties(FuzzedQuantExt PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_target_properties(FuzzedQuantExt FuzzedQuantGPU PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(FuzzedQuantGPU PUBLIC FuzzedQuantExt MLIR LLVM)
 target_link_libraries(FuzzedRuntime PUBLIC nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_link_libraries(FuzzedReaders PUBLIC FuzzedRuntime LLVM)

@@ -29,6 +29,12 @@ inline mlir::MLIRContext &getContext() {
   return *context;
 }
 
+/// Upstream's parser crashes on an array of what is no number.
+inline bool crashesUpstream(llvm::StringRef text) {
+  return text.count("array") !=
+         text.count("array<i32") + text.count("array<i64");
+}
+
 } // namespace fuzz
 
 #endif // QUANT_OPT_TEST_FUZZ_CONTEXT_H

@@ -145,6 +145,29 @@ std::string fuzz::mutateTokens(std::string text, std::mt19937 &random) {
       spell(scope).replace(token.start - scope.start, token.size, fresh));
 }
 
+std::string fuzz::graft(const std::string &text, const std::string &donor,
+                        std::mt19937 &random) {
+  // Each name, with what its angle brackets hold.
+  using Group = std::pair<std::string, std::string>;
+  auto findGroups = [](const std::string &source) {
+    std::vector<Group> groups;
+    for (Span name : findTokens(source))
+      if (size_t open = name.start + name.size; source[open] == '<')
+        groups.emplace_back(
+            source.substr(name.start, name.size),
+            source.substr(open, widen(source, open + 1, "").size + 2));
+    return groups;
+  };
+  std::vector<Group> own = findGroups(text), others = findGroups(donor);
+  if (own.empty())
+    return text;
+  Group old = choose(own, random);
+  std::erase_if(others, [&](const Group &it) { return it.first != old.first; });
+  return others.empty()
+             ? text
+             : replaceAll(text, old.second, choose(others, random).second);
+}
+
 size_t fuzz::mutateEither(uint8_t *data, size_t size, size_t room,
                           unsigned seed) {
   std::mt19937 random(seed);

@@ -65,6 +65,8 @@ static std::vector<size_t> findProperties(StringRef bytes) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::string text(data, data + size);
+  if (fuzz::crashesUpstream(text))
+    return -1;
   MLIRContext &context = fuzz::getContext();
   OwningOpRef<ModuleOp> module = parse(text, context);
   if (!module)
@@ -94,8 +96,17 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room,
   std::mt19937 random(seed);
   std::string text(data, data + size);
   // Only the generic form can leave out an attribute, or miscount operands.
-  if (random() % 16 == 0)
+  if (random() % 16 == 0 && !fuzz::crashesUpstream(text))
     if (OwningOpRef<ModuleOp> module = parse(text, fuzz::getContext()))
       text = print(*module, /*isGeneric=*/true);
   return fuzz::handBack(fuzz::mutateTokens(text, random), data, room);
+}
+
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t firstSize,
+                                 const uint8_t *second, size_t secondSize,
+                                 uint8_t *data, size_t room, unsigned seed) {
+  std::mt19937 random(seed);
+  return fuzz::handBack(fuzz::graft({first, first + firstSize},
+                                    {second, second + secondSize}, random),
+                        data, room);
 }

@@ -76,6 +76,7 @@ def main() -> None:
             "dict": Path(__file__).with_name("fuzz.dict"),
             "max_total_time": options.seconds,
             "timeout": 10,
+            "use_counters": 0,  # Or else each length of a list or a message would be news.
             "artifact_prefix": f"{corpus}-",
             "verbosity": 0,
             "print_final_stats": 1,
