@@ -2,13 +2,13 @@
 
 // All at their limits, and far more than 2^31 elements.
 func.func @largest(%x: tensor<2147483648x16777216xf16>, %w: tensor<16777216x16777216xf16>,
-                   %pairs: tensor<256x16777216xi16>, %angles: tensor<256x8388608xf16>,
+                   %pairs: tensor<64x16777216xi16>, %angles: tensor<64x8388608xf16>,
                    %scales: tensor<1x16777216xf16>) {
   %0 = quant_ext.matmul ins(%x, %w : tensor<2147483648x16777216xf16>, tensor<16777216x16777216xf16>)
       outs(%x : tensor<2147483648x16777216xf16>) -> tensor<2147483648x16777216xf16>
   %1 = quant_ext.rotate_hadamard %x block 1048576 : tensor<2147483648x16777216xf16>
   %2 = quant_ext.rotate_givens %x, %pairs, %angles, %scales group 4096 : tensor<2147483648x16777216xf16>,
-      tensor<256x16777216xi16>, tensor<256x8388608xf16>, tensor<1x16777216xf16>
+      tensor<64x16777216xi16>, tensor<64x8388608xf16>, tensor<1x16777216xf16>
   return
 }
 
@@ -64,10 +64,10 @@ func.func @f(%x: tensor<1x8192xf16>, %pairs: tensor<1x8192xi16>, %angles: tensor
 
 // -----
 
-func.func @f(%x: tensor<1x2xf16>, %pairs: tensor<257x2xi16>, %angles: tensor<257x1xf16>) {
-  // expected-error @+1 {{expected at most 256 rounds, got 257}}
+func.func @f(%x: tensor<1x2xf16>, %pairs: tensor<65x2xi16>, %angles: tensor<65x1xf16>) {
+  // expected-error @+1 {{expected at most 64 rounds, got 65}}
   %0 = quant_ext.rotate_givens %x, %pairs, %angles, %x group 2
-      : tensor<1x2xf16>, tensor<257x2xi16>, tensor<257x1xf16>, tensor<1x2xf16>
+      : tensor<1x2xf16>, tensor<65x2xi16>, tensor<65x1xf16>, tensor<1x2xf16>
   return
 }
 

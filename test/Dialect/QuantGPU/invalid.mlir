@@ -235,3 +235,13 @@ func.func @bytes(%if: i1, %pair: vector<2xi8>, %y: memref<4xi8>, %i: index) {
   quant_gpu.store_if %if, %pair, %y[%i] : vector<2xi8>, memref<4xi8>
   return
 }
+
+// -----
+
+#schedule = #quant_ext.schedule<family = stream, rows = 8, records = 1, warps_n = 4, scaling = fragment>
+func.func @f(%x: !quant_gpu.tile<1x8xf32>, %w: !quant_gpu.tile<1x4x268xi32>, %sums: vector<1x1x4xf32>) {
+  // expected-error @+1 {{expected an input tile, got '!quant_gpu.tile<1x8xf32>'}}
+  %0 = quant_gpu.contract %x, %w, %sums record(<code = ui4, group = 128, scale = f16, zeros = ui4>) schedule(#schedule)
+      : <1x8xf32>, <1x4x268xi32>, vector<1x1x4xf32>
+  return
+}

@@ -3,6 +3,7 @@ quant_opt_library(QuantOptQuantExt
   Bytecode.cpp
   Canonicalize.cpp
   FormatOps.cpp
+  Functions.cpp
   FusedOps.cpp
   Hadamard.cpp
   LayerOps.cpp

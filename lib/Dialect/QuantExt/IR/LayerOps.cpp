@@ -58,7 +58,8 @@ LogicalResult RotateGivensOp::verify() {
   int64_t rounds = getPairs().getType().getDimSize(0);
   if (group % 2 != 0)
     return emitOpError("expected groups of an even size, got ") << group;
-  constexpr int64_t kMaxGroup = 4096, kMaxRounds = 256;
+  // Rounds are unrolled, in a time that grows with their square.
+  constexpr int64_t kMaxGroup = 4096, kMaxRounds = 64;
   return success(
       succeeded(verifyAtMost(*this, "channels in a group", group, kMaxGroup)) &&
       succeeded(verifyAtMost(*this, "rounds", rounds, kMaxRounds)) &&

@@ -1,1 +1,1 @@
-quant_opt_library(QuantOptQuantGPU QuantGPU.cpp LINK QuantOptQuantExt)
+quant_opt_library(QuantOptQuantGPU QuantGPU.cpp Verifiers.cpp LINK QuantOptQuantExt)
