@@ -6,13 +6,13 @@
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 #include "quant-opt/Pipelines/CompileGpu.h"
 #include "quant-opt/Program/ChooseTarget.h"
+#include "quant-opt/Program/Nesting.h"
 #include "quant-opt/Program/Records.h"
 #include "quant-opt/Runtime/Cache.h"
 #include "quant-opt/Runtime/Error.h"
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Serialization/KernelCache.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Process.h"
@@ -21,32 +21,6 @@
 using namespace mlir;
 
 namespace quant_opt {
-
-/// MLIR's parser recurses at each bracket, until the stack overflows.
-static void checkNesting(StringRef text, StringRef sourceName) {
-  constexpr int kMaxDepth = 256;
-  if (isBytecode(llvm::MemoryBufferRef(text, sourceName)))
-    return;
-  int depth = 0;
-  for (StringRef rest = text; !rest.empty();) {
-    if (rest.consume_front("//")) {
-      rest = rest.split('\n').second;
-    } else if (rest.consume_front("\"")) {
-      while (!rest.empty() && !rest.consume_front("\""))
-        rest = rest.substr(rest.front() == '\\' ? 2 : 1);
-    } else if (!rest.consume_front("->") && !rest.consume_front("<=") &&
-               !rest.consume_front(">=")) {
-      depth += StringRef("([{<").contains(rest.front()) -
-               StringRef(")]}>").contains(rest.front());
-      if (depth > kMaxDepth)
-        throw runtime::Error(QuantOptErrorCompile, sourceName.str(), ":",
-                             text.drop_back(rest.size()).count('\n') + 1,
-                             ": error: expected brackets nested at most ",
-                             kMaxDepth, " deep");
-      rest = rest.drop_front();
-    }
-  }
-}
 
 void withModule(const std::string &text, const std::string &sourceName,
                 bool usesThreads, const std::function<bool(ModuleOp)> &action) {
@@ -84,6 +58,17 @@ void Program::withFunction(
 Program::Program(std::string text, std::string sourceName, std::string function)
     : text(std::move(text)), sourceName(std::move(sourceName)),
       function(std::move(function)) {
+  // The weights' positions, a colon and the name. With them, finding a module
+  // in the cache takes no parsing.
+  runtime::CacheEntry entry("signatures", {this->text, this->function});
+  if (std::optional<std::string> stored = entry.read()) {
+    std::istringstream fields(*stored);
+    for (uint32_t position = 0; fields >> position;)
+      weightArguments.push_back(position);
+    this->function = stored->substr(stored->find(':') + 1);
+    return;
+  }
+  unstored = std::move(entry);
   withFunction([&](func::FuncOp op) {
     this->function = op.getName();
     for (BlockArgument argument : op.getArguments())
@@ -160,22 +145,31 @@ Program::compileForGpu(const runtime::Device &device, const std::string &target,
   if (!records.isEmpty())
     plans = records.read(listProblems(options));
 
-  auto compile = [&] {
-    try {
-      return compileWith(*this, options, plans);
-    } catch (const runtime::Error &) {
-      // The plans of another release can fail in any pass.
-      if (plans.empty())
-        throw;
-      return compileModule(options);
-    }
-  };
   // A driver that refuses one ptxas's code is given another by this variable.
   std::string ptxas =
       llvm::sys::Process::GetEnv("QUANT_OPT_PTXAS").value_or("");
-  runtime::Module module = runtime::loadOrCompile(
-      {text, function, describe(options), Records::format(plans), ptxas},
-      compile);
+  auto getModule = [&](const ext::Plans &tuned) {
+    return runtime::loadOrCompile(
+        {text, function, describe(options), Records::format(tuned), ptxas},
+        [&] { return compileWith(*this, options, tuned); });
+  };
+  runtime::Module module;
+  try {
+    module = getModule(plans);
+  } catch (const runtime::Error &) {
+    // The plans of another release can fail in any pass.
+    if (plans.empty())
+      throw;
+    module = getModule({});
+    runtime::warn("the tuned plans of @", function,
+                  " did not compile, so the defaults run; tune it again");
+  }
+  if (unstored)
+    unstored->write(llvm::formatv("{0:$[ ]}:{1}",
+                                  llvm::make_range(weightArguments.begin(),
+                                                   weightArguments.end()),
+                                  function)
+                        .str());
   return runtime::loadOnGpu(module, function, device);
 }
 

@@ -58,7 +58,7 @@ def restart():
 restart()
 assert run().returncode == 0
 expected = entries()
-assert {path.parent.name for path in expected} == {"kernels", "modules", "problems"}
+assert {path.parent.name for path in expected} == {"kernels", "modules", "problems", "signatures"}
 
 # A full cache needs no ptxas.
 assert_mended(run(fault="exit 1"))
@@ -83,6 +83,8 @@ restart()
 result = run(fault='truncate --size=2000 "$1"')
 assert result.returncode == 1, result
 assert "expected a whole cubin" in result.stderr
+result = run(["quant-compile", "layer.mlir", "--emit=module"], fault='truncate --size=2000 "$1"')
+assert (result.returncode, result.stdout) == (1, ""), result
 assert_mended(run())
 
 restart()
@@ -100,7 +102,7 @@ assert result.stderr.startswith("warning: compiled code is not cached: cannot wr
 assert_mended(run())
 
 output = Path("output")
-for command in ([*RUN, "--output=output"],):
+for command in [*RUN, "--output=output"], ["quant-compile", "layer.mlir", "-o=output"]:
     output.write_text("precious")
     result = run(command, room=500)
     assert (result.returncode, output.read_text()) == (1, "precious"), result

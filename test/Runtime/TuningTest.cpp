@@ -283,6 +283,18 @@ TEST_F(Tuning, IgnoresALaterVersionAndADamagedRecord) {
   }
 }
 
+TEST_F(Tuning, KnowsTheWeightsOfACachedFunction) {
+  run(1);
+  quantOptDestroyProgram(program);
+  ASSERT_EQ(
+      quantOptParse(kLinear.data(), kLinear.size(), nullptr, nullptr, &program),
+      nullptr);
+  size_t count = 0;
+  const uint32_t *weights = quantOptGetWeightArguments(program, &count);
+  EXPECT_EQ(std::vector(weights, weights + count), (std::vector{1U, 2U, 3U}));
+  EXPECT_EQ(run(1).size(), 1U);
+}
+
 TEST_F(Tuning, KeepsARecordOfALaterVersion) {
   fs::path file = addSample();
   std::ofstream(file) << R"({"version": 2})";

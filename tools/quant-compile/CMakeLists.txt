@@ -1,1 +1,1 @@
-quant_opt_tool(quant-compile quant-compile.cpp LINK QuantOptPipelines)
+quant_opt_tool(quant-compile quant-compile.cpp LINK QuantOptPipelines QuantOptProgram)

@@ -4,11 +4,13 @@
 #include "mlir/Parser/Parser.h"
 #include "mlir/Support/FileUtilities.h"
 #include "quant-opt/Pipelines/CompileGpu.h"
+#include "quant-opt/Program/Nesting.h"
+#include "quant-opt/Runtime/Files.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
+#include "quant-opt/Runtime/Verify.h"
 #include "quant-opt/Serialization/KernelCache.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
-#include "llvm/Support/Error.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
@@ -65,8 +67,12 @@ static FailureOr<std::string> compile(ModuleOp module, const Flags &flags) {
         module, options, kernels, flags.report ? &llvm::outs() : nullptr);
     if (failed(compiled))
       return failure();
-    if (flags.emit == Emit::Module || !flags.wantsCode())
+    if (!flags.wantsCode())
+      return std::string();
+    if (flags.emit == Emit::Module) {
+      runtime::verify(*compiled);
       return llvm::toStringRef(runtime::serialize(*compiled)).str();
+    }
   } else if (failed(lowerForGpu(module, options))) {
     return failure();
   }
@@ -91,7 +97,7 @@ static int fail(const Twine &message) {
   return EXIT_FAILURE;
 }
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv) try {
   llvm::InitLLVM llvm(argc, argv);
   recoverFromFatalErrors();
   Flags flags;
@@ -104,6 +110,7 @@ int main(int argc, char **argv) {
       openInputFile(flags.input, &problem);
   if (!text)
     return fail(problem);
+  checkNesting(text->getBuffer(), flags.input);
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(std::move(text), SMLoc());
   DialectRegistry registry;
@@ -118,11 +125,14 @@ int main(int argc, char **argv) {
   FailureOr<std::string> code = compile(*module, flags);
   if (failed(code) || !flags.wantsCode())
     return failed(code) ? EXIT_FAILURE : EXIT_SUCCESS;
-  StringRef path = flags.output.empty() ? "-" : StringRef(flags.output);
-  if (llvm::Error error = llvm::writeToOutput(path, [&](raw_ostream &os) {
-        os << *code;
-        return llvm::Error::success();
-      }))
-    return fail(toString(std::move(error)));
+  llvm::outs().flush();
+  runtime::writeFile(flags.output.empty() ? "-" : flags.output.getValue(),
+                     {*code});
   return EXIT_SUCCESS;
+} catch (const std::exception &error) {
+  // Diagnostics bring their own location and severity.
+  if (!StringRef(error.what()).contains("error: "))
+    return fail(error.what());
+  llvm::errs() << error.what() << "\n";
+  return EXIT_FAILURE;
 }

@@ -6,6 +6,7 @@
 #include "Reference.h"
 #include "quant-opt/Program/ChooseTarget.h"
 #include "quant-opt/Program/Records.h"
+#include "quant-opt/Runtime/Files.h"
 #include "quant-opt/Runtime/GpuExecutable.h"
 #include "quant-opt/Runtime/ModuleFormat.h"
 #include "quant-opt/Runtime/Trace.h"
@@ -16,7 +17,6 @@
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/MemoryBuffer.h"
 
-#include <fstream>
 #include <iomanip>
 #include <iostream>
 
@@ -89,11 +89,6 @@ struct Options {
   cl::opt<bool> clearTuning{"clear-tuning", cl::cat(category),
                             cl::desc("First delete all tuning records")};
 };
-
-void writeFile(const std::string &path, const std::string &text) {
-  if (!(std::ofstream(path) << text << std::flush))
-    throw Error(QuantOptErrorArgument, "cannot write ", path);
-}
 
 /// Opens the GPU that the options ask for, if any, and says which device runs.
 std::unique_ptr<runtime::Device> chooseDevice(DeviceKind kind,
@@ -168,7 +163,7 @@ void tune(const Options &options, const Program &program,
                            },
                        .context = nullptr});
   if (!options.tuneReport.empty())
-    writeFile(options.tuneReport, report);
+    runtime::writeFile(options.tuneReport.getValue(), {report});
 }
 
 bool runFile(const Options &options) {
@@ -245,7 +240,7 @@ bool runFile(const Options &options) {
     traceCalls(*executable,
                *program->compileForGpu(*gpu, options.target, /*trace=*/true),
                *gpu, inputs, trace);
-    writeFile(options.trace, trace.getJson());
+    runtime::writeFile(options.trace.getValue(), {trace.getJson()});
     std::cout << trace.getSummary();
   }
   return true;

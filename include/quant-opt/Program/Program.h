@@ -3,6 +3,7 @@
 #ifndef QUANT_OPT_PROGRAM_PROGRAM_H
 #define QUANT_OPT_PROGRAM_PROGRAM_H
 
+#include "quant-opt/Runtime/Cache.h"
 #include "quant-opt/Runtime/Device.h"
 #include "quant-opt/Runtime/Executable.h"
 
@@ -68,6 +69,8 @@ private:
   std::string sourceName;
   std::string function;
   std::vector<uint32_t> weightArguments;
+  /// Where those two go once there is code for a GPU, unless they came from it.
+  std::optional<runtime::CacheEntry> unstored;
 };
 
 } // namespace quant_opt
