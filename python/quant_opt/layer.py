@@ -7,6 +7,7 @@ from weakref import WeakSet
 
 import torch
 from torch import Tensor, is_grad_enabled
+from torch.autograd.function import once_differentiable
 from torch.compiler import is_dynamo_compiling
 
 from . import library
@@ -148,15 +149,16 @@ class Layer(torch.nn.Module, ABC):
             raise ValueError(f"x: expected shape [..., {self.in_features}], got {list(x.shape)}")
 
     def _call(self, *inputs: Tensor) -> Any:
-        """Calls `bound`, by way of its operator if PyTorch is watching."""
+        """Calls `bound`, by way of its operator if PyTorch is tracing."""
         x = inputs[0]
         if is_traced():
             library.check_not_exported()
             if is_dynamo_compiling():
                 library.bind_while_tracing(self.key, x.dtype)
-        elif not (x.requires_grad and is_grad_enabled()):
-            return self.bound(x.dtype)(*inputs)
-        return _map_rows(self._call_operator, inputs)
+            return _map_rows(self._call_operator, inputs)
+        if x.requires_grad and is_grad_enabled():
+            return _Differentiable.apply(x, self)  # type: ignore[no-untyped-call]
+        return self.bound(x.dtype)(*inputs)
 
     def _call_operator(self, *inputs: Tensor) -> Any:
         results = torch.ops.quant_opt.layer(list(inputs), self.key, self.widths)
@@ -205,6 +207,20 @@ class Layer(torch.nn.Module, ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._start()
+
+
+class _Differentiable(torch.autograd.Function):
+    """An eager call that autograd can follow. The operator would take five times as long."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layer: Layer) -> Any:
+        ctx.layer = layer
+        return layer.bound(x.dtype)(x)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _map_rows(ctx.layer.input_gradient, [gradient]), None
 
 
 def _map_rows(function: Callable[..., Any], inputs: Sequence[Tensor]) -> Any:

@@ -1,6 +1,6 @@
 """The operators that PyTorch sees, under `torch.ops.quant_opt`.
 
-Only tracers, such as `torch.compile`, and autograd go through them. Any other call spares itself
+Only tracers, such as `torch.compile`, go through them. Any other call spares itself
 the dispatcher, which takes longer than a launch.
 """
 
