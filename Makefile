@@ -36,6 +36,7 @@ test: build .venv/installed-test
 	ninja -C build -j $(JOBS) check-quant-opt
 	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses $(JOBS) --maxprocesses 8 --dist loadfile
+	.venv/bin/pytest test/python/test_faults.py
 
 # clang-tidy reads the generated headers and the precompiled one, hence the build.
 lint: build lint-packages .venv/installed-lint

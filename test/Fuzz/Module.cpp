@@ -49,11 +49,6 @@ static void checkLaunch(const mock::Launch &launch) {
                 "a launch of sizes that a GPU can have");
 }
 
-template <typename Action>
-static void allowErrors(Action action) {
-  (void)getError(action);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   std::vector<uint8_t> bytes(data, data + size);
   if (size >= kHeaderBytes) {
@@ -63,16 +58,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   mock::getState() = {};
   mock::getState().largestAllocation = 1 << 24;
   mock::getState().onLaunch = checkLaunch;
-  allowErrors([&] {
+  getError([&] {
     Module module = deserialize(bytes);
     module.target = "sm_90a";
     for (Kernel &kernel : module.kernels)
       kernel.cubin = makeImage(0);
     for (const Function &function : module.functions) {
       auto code = loadOnGpu(module, function.name, Device(0));
-      allowErrors([&] { launch(*code, QuantOptPrepare, 1); });
+      getError([&] { launch(*code, QuantOptPrepare, 1); });
       for (int64_t rows : {int64_t{0}, int64_t{1}, int64_t{300}, kMaxRows})
-        allowErrors([&] { launch(*code, QuantOptRun, rows); });
+        getError([&] { launch(*code, QuantOptRun, rows); });
     }
   });
   fuzz::require(mock::getState().liveObjects == 0, "all to be released");
@@ -89,7 +84,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room,
     std::memcpy(&length, data + kHeaderBytes, kLengthBytes);
 
   if (size < kStart || length > size - kStart || random() % 256 == 0) {
-    std::vector<uint8_t> sample = serialize(makeSample());
+    std::vector<uint8_t> sample =
+        serialize(random() % 2 == 0 ? makeSample() : makeGuardedSample());
     bytes.assign(sample.begin(), sample.end());
   } else if (size_t blobs = kStart + length; random() % 4 == 0) {
     // Blobs keep their lengths, or else no cubin would be looked at.

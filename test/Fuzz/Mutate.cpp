@@ -183,7 +183,8 @@ size_t fuzz::handBack(const std::string &bytes, uint8_t *data, size_t room) {
 void fuzz::require(bool holds, const char *what) {
   if (holds)
     return;
-  std::fprintf(stderr, "expected %s\n", what);
+  std::printf("expected %s\n", what);
+  std::fflush(stdout);
   std::abort();
 }
 

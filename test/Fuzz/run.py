@@ -79,6 +79,7 @@ def main() -> None:
             "use_counters": 0,  # Or else each length of a list or a message would be news.
             "artifact_prefix": f"{corpus}-",
             "verbosity": 0,
+            "close_fd_mask": 2,  # The product's warnings. Reports of findings still show.
             "print_final_stats": 1,
         }
         print(f"fuzz-{name}", flush=True)

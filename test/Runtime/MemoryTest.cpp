@@ -34,12 +34,8 @@ TEST(Memory, RunsOutWhileLoading) {
 }
 
 TEST(Memory, RunsOutInAGuardWithoutChoosingTheFallback) {
-  Module module = makeSample();
-  Function check;
-  check.run.results = {{ElementType::I8, {0}}};
-  module.functions[0].guard = {check, module.functions[0]};
   testing::internal::CaptureStderr();
-  EXPECT_GT(starve([&] { loadOnGpu(module, "", Device(0)); }), 6);
+  EXPECT_GT(starve([&] { loadOnGpu(makeGuardedSample(), "", Device(0)); }), 6);
   EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
 }
 

@@ -79,6 +79,15 @@ inline Module makeSample() {
           {{"f", {x, words, y}, {1}, prepare, {0, 2}, run}}};
 }
 
+/// The sample as its own fallback, behind a check that launches nothing.
+inline Module makeGuardedSample() {
+  Module module = makeSample();
+  Function check;
+  check.run.results = {{ElementType::I8, {0}}};
+  module.functions[0].guard = {check, module.functions[0]};
+  return module;
+}
+
 /// The message of the Error that `action` throws.
 template <typename Action>
 std::string getError(Action action) {

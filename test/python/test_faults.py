@@ -1,11 +1,16 @@
 """When a GPU's memory runs out, a call raises, and the next one with room is right."""
 
 import contextlib
+import os
 
 import pytest
 import torch
 
 from oracle import assert_product, random_input, random_layer
+
+pytestmark = pytest.mark.skipif(
+    "PYTEST_XDIST_WORKER" in os.environ, reason="would take the GPU from the other workers"
+)
 
 
 @contextlib.contextmanager

@@ -181,3 +181,15 @@ func.func @fused_generic(%x: memref<4x8xf32>, %y: memref<4x8xf32>) {
   }
   return
 }
+
+// CHECK-LABEL: func @input_scales
+func.func @input_scales(%x: tensor<?x256xi8>, %records: tensor<2x4x268xi32>, %scales: tensor<?x2xf32>,
+                        %init: tensor<?x64xf32>) {
+  // CHECK: input_scales(%{{.+}} : tensor<?x2xf32>) maps []
+  %0 = quant_ext.fused_matmul #record ins(%x, %records : tensor<?x256xi8>, tensor<2x4x268xi32>)
+      input_scales(%scales : tensor<?x2xf32>) maps [] outs(%init : tensor<?x64xf32>) {
+  ^bb0(%sum: f32):
+    quant_ext.yield %sum : f32
+  } -> tensor<?x64xf32>
+  return
+}

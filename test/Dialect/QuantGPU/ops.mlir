@@ -129,3 +129,18 @@ func.func @block_scaled(%i: i32, %a: vector<4xi32>, %b: vector<2xi32>, %sums: ve
   %all = quant_gpu.tensor_memory.load %memory : vector<2x16x4xf32>
   return
 }
+
+// CHECK-LABEL: func @narrow
+func.func @narrow(%x: !quant_gpu.tile<8x128xi8, swizzled>, %w: !quant_gpu.tile<1x4x268xi32>,
+                  %scales: !quant_gpu.tile<1x8xf32>, %sums: vector<1x1x4xf32>, %words: vector<8xi32>,
+                  %products: vector<1x4xi32>, %k: i32) {
+  // CHECK: quant_gpu.contract {{.+}} scales(%{{.+}} : !quant_gpu.tile<1x8xf32>)
+  %0 = quant_gpu.contract %x, %w, %sums scales(%scales : !quant_gpu.tile<1x8xf32>)
+      record(<code = ui4, group = 128, scale = f16, zeros = ui4>)
+      schedule(<family = tile, rows = 8, records = 1, warps_n = 4, scaling = sum>)
+      : <8x128xi8, swizzled>, <1x4x268xi32>, vector<1x1x4xf32>
+  // CHECK: quant_gpu.narrow_mma {{.+}} sums(%{{.+}} : vector<1x4xi32>)
+  %1 = quant_gpu.narrow_mma %words, %x[%k] sums(%products : vector<1x4xi32>)
+      : <8x128xi8, swizzled> -> vector<1x4xi32>
+  return
+}
