@@ -272,9 +272,9 @@ def mxfp4_matmul(f):
     return y, [to_bytes(codes), powers, *arrays], values @ weight.T
 
 
-def quantize_mxfp4(f, divisor):
-    """The codes and scales of `X`, and their values."""
-    x = f.convert(f.expand(f.argument("f16", "?", K), 1, 8, 32), "extf", "f32")
+def quantize_mxfp4(f, divisor, x=None):
+    """The codes and scales of `x` or a new argument, and those that `X` would have."""
+    x = f.convert(f.expand(x or f.argument("f16", "?", K), 1, 8, 32), "extf", "f32")
     body = "%size = math.absf %a : f32\n%r = arith.maximumf %size, %out : f32"
     amax = f.generic("mgk->mg", [x], "f32", body)
     divide = f"%by = arith.constant {divisor} : f32\n%scale = arith.divf %a, %by : f32\n"
@@ -326,6 +326,21 @@ def test_mxfp4_activations(divisor, is_raised, device):
     nibbles = np.stack([words & 15, words >> 4], -1).reshape(values.shape)
     np.testing.assert_array_equal(E2M1[nibbles], values)
     np.testing.assert_array_equal(powers, exponents[..., 0] + 127)
+
+
+def test_each_layer_on_a_residual_stream_is_raised_alike():
+    layers, f = 80, Function()
+    x = f.argument("f16", "?", K)
+    multiply = "%term = arith.mulf %a, %b : f32\n%r = arith.addf %out, %term : f32"
+    for _ in range(layers):
+        y = scaled_matmul(f, *quantize_mxfp4(f, 4.0, x)[:2])[0]
+        y = f.generic("mn,nk->mk", [y, f.argument("f32", N, K)], "f32", multiply)
+        x = f.generic(
+            "mk,mk->mk", [x, f.convert(y, "truncf", "f16")], "f16", "%r = arith.addf %a, %b : f16"
+        )
+    raised = run_tool("quant-opt", f.finish(x), "--quant-raise").stdout
+    assert raised.count("quant_ext.quantize") == layers
+    assert raised.count("arith.addf") == 2 * layers
 
 
 def test_near_miss_still_runs(device):

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Quant/IR/QuantTypes.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 
 #include <numeric>
 
@@ -339,6 +340,32 @@ Value Tracer::visitProducer(OpResult result, const Point &at) {
                }));
 }
 
+/// Whether `value` is a matmul's result, or is made from one by `steps` ops at
+/// most, none of which reduces or gives codes.
+static bool followsProduct(Value value, int steps) {
+  Operation *op = value.getDefiningOp();
+  auto type = dyn_cast<TensorType>(value.getType());
+  if (!op || !type || !type.getElementType().isFloat() ||
+      type.getElementTypeBitWidth() <= 8)
+    return false;
+  auto generic = dyn_cast<LinalgOp>(op);
+  if (isa<ext::MatmulOp>(op) ||
+      (generic && generic.getNumReductionLoops() != 0))
+    return !generic || generic.getNumDpsInputs() > 1;
+  return steps > 0 && llvm::any_of(op->getOperands(), [&](Value operand) {
+           return followsProduct(operand, steps - 1);
+         });
+}
+
+/// Whether `value` is an activation that several ops read. A formula that
+/// looked behind a model's residual stream would add up all its layers again.
+static bool isSharedActivation(Value value) {
+  constexpr int kSteps = 6;
+  return !llvm::all_equal(llvm::make_filter_range(
+             value.getUsers(), std::not_fn(llvm::IsaPred<tensor::DimOp>))) &&
+         followsProduct(value, kSteps);
+}
+
 Value Tracer::visit(Value value, const Point &at) {
   bool isTensor = isa<TensorType>(value.getType());
   if (auto constant = value.getDefiningOp<arith::ConstantOp>()) {
@@ -349,7 +376,9 @@ Value Tracer::visit(Value value, const Point &at) {
   }
   if (!isTensor)
     return addRead({value, nullptr, {}}, value.getType());
-  if (auto result = dyn_cast<OpResult>(value); result && producersLeft-- > 0)
+  if (auto result = dyn_cast<OpResult>(value);
+      result && producersLeft-- > 0 &&
+      (depth == Depth::Views || !isSharedActivation(value)))
     if (Value formula = visitProducer(result, at))
       return formula;
   return addRead({value, nullptr, at}, getElementTypeOrSelf(value));
