@@ -68,11 +68,14 @@ SetVector<Value> Contraction::getSources(Value value) {
   return sources;
 }
 
+AffineMap Contraction::getMap(BlockArgument element) {
+  return op.getMatchingIndexingMap(op.getMatchingOpOperand(element));
+}
+
 bool Contraction::variesWith(Value value, unsigned loop) {
   return llvm::any_of(getSources(value), [&](Value source) {
     if (auto element = dyn_cast<BlockArgument>(source))
-      return op.getMatchingIndexingMap(op.getMatchingOpOperand(element))
-          .isFunctionOfDim(loop);
+      return getMap(element).isFunctionOfDim(loop);
     auto index = source.getDefiningOp<linalg::IndexOp>();
     return index && index.getDim() == loop;
   });
@@ -84,31 +87,41 @@ bool Contraction::isOfWeight(OpOperand &operand) {
          !getSources(input).contains(element);
 }
 
-bool Contraction::isWeightTransposed() {
+Value Contraction::getBuffer(Value source) {
+  if (auto element = dyn_cast_if_present<BlockArgument>(source))
+    return op.getMatchingOpOperand(element)->get();
+  auto load = source ? source.getDefiningOp<memref::LoadOp>() : nullptr;
+  return load ? load.getMemRef() : nullptr;
+}
+
+Value Contraction::findStoredElement() {
   int64_t largest = 0;
-  bool isTransposed = false;
-  auto consider = [&](Value buffer, function_ref<bool(unsigned)> runsAlong) {
-    auto type = dyn_cast<MemRefType>(buffer.getType());
-    if (!type || !type.hasStaticShape() || type.getRank() == 0 ||
-        type.getNumElements() <= largest)
-      return;
-    largest = type.getNumElements();
-    isTransposed = runsAlong(term) && !runsAlong(column);
-  };
+  Value found;
   for (Value source : getSources(weight)) {
-    if (auto element = dyn_cast<BlockArgument>(source)) {
-      OpOperand *operand = op.getMatchingOpOperand(element);
-      AffineMap map = op.getMatchingIndexingMap(operand);
-      consider(operand->get(), [&](unsigned loop) {
-        return map.getResults().back().isFunctionOfDim(loop);
-      });
-    } else if (auto load = source.getDefiningOp<memref::LoadOp>()) {
-      consider(load.getMemRef(), [&](unsigned loop) {
-        return variesWith(load.getIndices().back(), loop);
-      });
+    Value buffer = getBuffer(source);
+    auto type = buffer ? dyn_cast<MemRefType>(buffer.getType()) : nullptr;
+    if (type && type.hasStaticShape() && type.getRank() == 2 &&
+        type.getNumElements() > largest &&
+        buffer.getParentBlock() != op.getBody()) {
+      largest = type.getNumElements();
+      found = source;
     }
   }
-  return isTransposed;
+  return found;
+}
+
+Value Contraction::getStoredWeight() { return getBuffer(findStoredElement()); }
+
+bool Contraction::isWeightTransposed() {
+  Value stored = findStoredElement();
+  auto runsAlong = [&](unsigned loop) {
+    if (auto load = stored.getDefiningOp<memref::LoadOp>())
+      return variesWith(load.getIndices()[1], loop);
+    return getMap(cast<BlockArgument>(stored))
+        .getResult(1)
+        .isFunctionOfDim(loop);
+  };
+  return stored && runsAlong(term) && !runsAlong(column);
 }
 
 Value Contraction::emit(ImplicitLocOpBuilder &b, Value factor,
@@ -116,15 +129,14 @@ Value Contraction::emit(ImplicitLocOpBuilder &b, Value factor,
   SetVector<Value> sources = getSources(factor);
   IRMapping mapping;
   for (OpOperand *operand : op.getDpsInputOperands()) {
-    Value element = op.getMatchingBlockArgument(operand);
+    BlockArgument element = op.getMatchingBlockArgument(operand);
     if (!sources.contains(element))
       continue;
     Value value = operand->get();
     if (!op.isScalar(operand))
       value = memref::LoadOp::create(
           b, value,
-          *affine::expandAffineMap(b, b.getLoc(),
-                                   op.getMatchingIndexingMap(operand), loops));
+          *affine::expandAffineMap(b, b.getLoc(), getMap(element), loops));
     mapping.map(element, value);
   }
   for (Operation &nested : *op.getBody()) {
@@ -139,16 +151,30 @@ Value Contraction::emit(ImplicitLocOpBuilder &b, Value factor,
   return mapping.lookupOrDefault(factor);
 }
 
+SmallVector<Value> Contraction::getLoops(Value atTerm, unsigned other,
+                                         Value atOther) {
+  SmallVector<Value> loops(3, atTerm);
+  loops[other] = atOther;
+  return loops;
+}
+
 Value Contraction::emitInput(ImplicitLocOpBuilder &b, Value atRow,
                              Value atTerm) {
-  SmallVector<Value> loops(3, atTerm);
-  loops[row] = atRow;
-  return emit(b, input, loops);
+  return emit(b, input, getLoops(atTerm, row, atRow));
 }
 
 Value Contraction::emitWeight(ImplicitLocOpBuilder &b, Value atTerm,
                               Value atColumn) {
-  SmallVector<Value> loops(3, atTerm);
-  loops[column] = atColumn;
-  return emit(b, weight, loops);
+  return emit(b, weight, getLoops(atTerm, column, atColumn));
+}
+
+SmallVector<Value> Contraction::emitStoredPlace(ImplicitLocOpBuilder &b,
+                                                Value atTerm, Value atColumn) {
+  SmallVector<Value> loops = getLoops(atTerm, column, atColumn);
+  Value stored = findStoredElement();
+  if (auto load = stored.getDefiningOp<memref::LoadOp>())
+    return llvm::map_to_vector(
+        load.getIndices(), [&](Value index) { return emit(b, index, loops); });
+  return *affine::expandAffineMap(b, b.getLoc(),
+                                  getMap(cast<BlockArgument>(stored)), loops);
 }

@@ -27,8 +27,9 @@ public:
   /// Whether the weight is computed from `operand`, and the input is not.
   bool isOfWeight(mlir::OpOperand &operand);
 
-  /// Whether neighbouring terms of the weight, and not neighbouring columns,
-  /// come from neighbouring places in its largest buffer.
+  /// The largest matrix in memory that the weight comes from, or null.
+  mlir::Value getStoredWeight();
+  /// Whether its rows run along the terms, and not along the columns.
   bool isWeightTransposed();
 
   /// Each emits the part of the body that computes one factor, from buffers.
@@ -36,6 +37,10 @@ public:
                         mlir::Value atTerm);
   mlir::Value emitWeight(mlir::ImplicitLocOpBuilder &b, mlir::Value atTerm,
                          mlir::Value atColumn);
+  /// The row and the column in the stored weight that an element comes from.
+  llvm::SmallVector<mlir::Value> emitStoredPlace(mlir::ImplicitLocOpBuilder &b,
+                                                 mlir::Value atTerm,
+                                                 mlir::Value atColumn);
 
 private:
   explicit Contraction(mlir::linalg::GenericOp op) : op(op) {}
@@ -43,6 +48,13 @@ private:
   /// What `value` is computed from in the body, itself included.
   llvm::SetVector<mlir::Value> getSources(mlir::Value value);
   bool variesWith(mlir::Value value, unsigned loop);
+  /// The buffer that a source is an element of, or null.
+  mlir::Value getBuffer(mlir::Value source);
+  /// The source that is an element of the stored weight, or null.
+  mlir::Value findStoredElement();
+  llvm::SmallVector<mlir::Value> getLoops(mlir::Value atTerm, unsigned other,
+                                          mlir::Value atOther);
+  mlir::AffineMap getMap(mlir::BlockArgument element);
   mlir::Value emit(mlir::ImplicitLocOpBuilder &b, mlir::Value factor,
                    llvm::ArrayRef<mlir::Value> loops);
 

@@ -118,7 +118,7 @@ void cpu::buildBuffersToLLVMPipeline(OpPassManager &pm) {
 
   pm.addPass(std::make_unique<CopiesToLinalgPass>());
   pm.addPass(createLinalgGeneralizeNamedOpsPass());
-  pm.addNestedPass<func::FuncOp>(createTileMatmulsPass({getRowBytes()}));
+  pm.addPass(createTileMatmulsPass({getRowBytes()}));
   pm.addNestedPass<func::FuncOp>(createTileGenericsPass());
   pm.addPass(createConvertLinalgToParallelLoopsPass());
   pm.addPass(createGuardFaultsPass());
@@ -126,6 +126,7 @@ void cpu::buildBuffersToLLVMPipeline(OpPassManager &pm) {
   pm.addPass(std::make_unique<ApproximatePass>());
   pm.addNestedPass<func::FuncOp>(createVectorizePass());
   pm.addPass(createCSEPass());
+  pm.addPass(createCanonicalizerPass());
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());
   pm.addPass(createOutlineTasksPass());

@@ -4,6 +4,8 @@
 #include "quant-opt/Cpu/Passes.h"
 #include "quant-opt/Support/Emit.h"
 
+#include "mlir/Dialect/SCF/Utils/Utils.h"
+
 #include <numeric>
 
 namespace quant_opt::cpu {
@@ -23,6 +25,7 @@ constexpr int64_t kTaskRows = 44 * kRegisterRows;
 constexpr int64_t kPanelDepth = 128;
 /// Terms that are decoded together, and so share the loads of words and scales.
 constexpr int64_t kTermsTogether = 8;
+constexpr int64_t kCacheLineBits = 512;
 
 namespace {
 
@@ -35,8 +38,9 @@ struct Span {
 /// Emits the work of one task.
 class Task {
 public:
-  Task(ImplicitLocOpBuilder &b, Contraction matmul, Value sums, int64_t width)
-      : b(b), matmul(matmul), sums(sums), width(width),
+  Task(ImplicitLocOpBuilder &b, SymbolTable &symbols, Contraction matmul,
+       Value sums, int64_t width)
+      : b(b), symbols(symbols), matmul(matmul), sums(sums), width(width),
         element(getElementTypeOrSelf(sums)),
         weights(allocate(kPanelDepth, width)),
         inputs(allocate(kRegisterRows, kPanelDepth)) {
@@ -52,12 +56,16 @@ private:
   void emitLoop(Int first, Int end, int64_t step, function_ref<void(Int)> body);
   void emitGrid(Int rows, int64_t step, Int columns,
                 function_ref<void(Int, Int)> body);
+  void emitApart(function_ref<void()> body);
 
+  void prefetchAfter(Int term, Int column);
   void packWeights(Span terms, Span columns);
   void packTransposedWeights(Span terms, Span columns);
+  void packInputs(Int row, int64_t rows, Span terms);
   void multiply(Int row, int64_t rows, Span terms, Span columns);
 
   ImplicitLocOpBuilder &b;
+  SymbolTable &symbols;
   Contraction matmul;
   Value sums;
   int64_t width;
@@ -107,6 +115,60 @@ void Task::emitGrid(Int rows, int64_t step, Int columns,
   body({b, loops.getInductionVars()[0]}, {b, loops.getInductionVars()[1]});
 }
 
+/// Gives what `body` emits a function, and so all the registers, to itself.
+/// Beside the constants of a decoder, LLVM spills the sums.
+void Task::emitApart(function_ref<void()> body) {
+  auto scope = scf::ExecuteRegionOp::create(b, TypeRange());
+  OpBuilder::InsertionGuard guard(b);
+  b.createBlock(&scope.getRegion());
+  body();
+  scf::YieldOp::create(b);
+  IRRewriter rewriter(b);
+  func::CallOp call;
+  func::FuncOp function = *outlineSingleBlockRegion(
+      rewriter, b.getLoc(), scope.getRegion(), "quant_opt.multiply", &call);
+  function->remove();
+  function.setPrivate();
+  function->setAttr("llvm.linkage",
+                    b.getAttr<LLVM::LinkageAttr>(LLVM::Linkage::Internal));
+  call.setCallee(symbols.insert(function));
+  rewriter.moveOpBefore(call, scope);
+  rewriter.eraseOp(scope);
+}
+
+/// Fetches what is stored of the panel after the one at `term` and `column`.
+/// Its rows are too short and too far apart for the processor to foresee.
+void Task::prefetchAfter(Int term, Int column) {
+  Value stored = matmul.getStoredWeight();
+  if (!stored || !getElementTypeOrSelf(stored).isIntOrFloat())
+    return;
+  Int staysInColumn = term + kPanelDepth < matmul.getDepth();
+  Int k = staysInColumn.select(term + kPanelDepth, index(0));
+  Int n = staysInColumn.select(column, column + width);
+  auto locate = [&](Int k, Int n) {
+    return matmul.emitStoredPlace(b, k.min(matmul.getDepth() - 1),
+                                  n.min(matmul.getColumns() - 1));
+  };
+  SmallVector<Value> first = locate(k, n),
+                     last = locate(k + (kPanelDepth - 1), n + (width - 1));
+  auto getExtent = [&](int axis) {
+    return (Int(b, last[axis]) - first[axis]).min(kPanelDepth - 1);
+  };
+  auto fetch = [&](Int row, Int column) {
+    memref::PrefetchOp::create(
+        b, stored, ValueRange{row + first[0], column + first[1]},
+        /*isWrite=*/false, /*localityHint=*/2, /*isDataCache=*/true);
+  };
+  Int across = getExtent(1);
+  int64_t line = llvm::divideCeilSigned(
+      kCacheLineBits,
+      int64_t{getElementTypeOrSelf(stored).getIntOrFloatBitWidth()});
+  emitLoop(index(0), getExtent(0) + 1, 1, [&](Int row) {
+    emitLoop(index(0), across, line, [&](Int column) { fetch(row, column); });
+    fetch(row, across);
+  });
+}
+
 void Task::packWeights(Span terms, Span columns) {
   int64_t together = std::gcd(matmul.getDepth(), kTermsTogether);
   emitGrid(terms.count, together, columns.count, [&](Int k, Int n) {
@@ -142,10 +204,24 @@ static SmallVector<Value> transpose(ImplicitLocOpBuilder &b,
 void Task::packTransposedWeights(Span terms, Span columns) {
   emitLoop(index(0), columns.count, kLanes, [&](Int n) {
     Span part = getSpan(b, n, kLanes, columns.count);
-    emitGrid(part.count, 1, terms.count, [&](Int i, Int k) {
-      Value value = matmul.emitWeight(b, terms.first + Value(k),
-                                      columns.first + Value(n + Value(i)));
-      memref::StoreOp::create(b, value, transposed, ValueRange{i, k});
+    emitLoop(index(0), part.count, 1, [&](Int i) {
+      Int column = columns.first + Value(n + Value(i));
+      auto decode = [&](Int k, int64_t vectors) {
+        SmallVector<Value> values;
+        for (int64_t j = 0; j < vectors; ++j)
+          values.push_back(matmul.emitWeight(
+              b, terms.first + Value(k) + j * kLanes, column));
+        for (int64_t j = 0; j < vectors; ++j)
+          memref::StoreOp::create(b, values[j], transposed,
+                                  ValueRange{i, k + j * kLanes});
+      };
+      int64_t together = std::gcd(matmul.getDepth(), 4 * kLanes);
+      if (together >= kLanes)
+        emitGrid(terms.count, together, index(kLanes), [&](Int k, Int lane) {
+          decode(k + Value(lane), together / kLanes);
+        });
+      else
+        emitGrid(index(1), 1, terms.count, [&](Int, Int k) { decode(k, 1); });
     });
     emitLoop(index(0), terms.count, kLanes, [&](Int k) {
       SmallVector<Value> rows;
@@ -160,13 +236,15 @@ void Task::packTransposedWeights(Span terms, Span columns) {
   });
 }
 
-/// Adds the panel's terms to the sums of `rows` rows.
-void Task::multiply(Int row, int64_t rows, Span terms, Span columns) {
+void Task::packInputs(Int row, int64_t rows, Span terms) {
   emitGrid(index(rows), 1, terms.count, [&](Int i, Int k) {
     Value value = matmul.emitInput(b, row + Value(i), terms.first + Value(k));
     memref::StoreOp::create(b, value, inputs, ValueRange{i, k});
   });
+}
 
+/// Adds the panel's terms to the sums of `rows` rows.
+void Task::multiply(Int row, int64_t rows, Span terms, Span columns) {
   // LLVM drops a mask that is full.
   auto type = VectorType::get(width, element);
   Value mask = vector::CreateMaskOp::create(b, type.clone(b.getI1Type()),
@@ -200,17 +278,23 @@ void Task::emit(Span rows, Span columns) {
   Int depth = index(matmul.getDepth());
   emitLoop(index(0), depth, kPanelDepth, [&](Int k) {
     Span terms = getSpan(b, k, kPanelDepth, depth);
+    prefetchAfter(k, columns.first);
     if (transposed)
       packTransposedWeights(terms, columns);
     else
       packWeights(terms, columns);
-    emitLoop(rows.first, rest, kRegisterRows,
-             [&](Int row) { multiply(row, kRegisterRows, terms, columns); });
-    emitLoop(rest, end, 1, [&](Int row) { multiply(row, 1, terms, columns); });
+    emitLoop(rows.first, rest, kRegisterRows, [&](Int row) {
+      packInputs(row, kRegisterRows, terms);
+      emitApart([&] { multiply(row, kRegisterRows, terms, columns); });
+    });
+    emitLoop(rest, end, 1, [&](Int row) {
+      packInputs(row, 1, terms);
+      multiply(row, 1, terms, columns);
+    });
   });
 }
 
-static void tile(linalg::GenericOp op, int64_t rowBytes) {
+static void tile(linalg::GenericOp op, SymbolTable &symbols, int64_t rowBytes) {
   std::optional<Contraction> matmul = Contraction::match(op);
   if (!matmul || !op.hasPureBufferSemantics())
     return;
@@ -235,7 +319,7 @@ static void tile(linalg::GenericOp op, int64_t rowBytes) {
   Span ownRows = getSpan(b, number / panels * kTaskRows, kTaskRows, rows);
   Span ownColumns =
       getSpan(b, number % panels * width, width, Int::index(b, columns));
-  Task(b, *matmul, sums, width).emit(ownRows, ownColumns);
+  Task(b, symbols, *matmul, sums, width).emit(ownRows, ownColumns);
   IRRewriter(b).eraseOp(op);
 }
 
@@ -244,7 +328,11 @@ struct TileMatmuls : cpu::impl::TileMatmulsPassBase<TileMatmuls> {
   using Base::Base;
 
   void runOnOperation() override {
-    getOperation().walk([&](linalg::GenericOp op) { tile(op, rowBytes); });
+    SymbolTable symbols(getOperation());
+    SmallVector<linalg::GenericOp> ops;
+    getOperation().walk([&](linalg::GenericOp op) { ops.push_back(op); });
+    for (linalg::GenericOp op : ops)
+      tile(op, symbols, rowBytes);
   }
 };
 } // namespace

@@ -15,21 +15,22 @@ def FusePass : Pass<"quant-cpu-fuse", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::affine::AffineDialect"];
 }
 
-def TileMatmulsPass : Pass<"quant-cpu-tile-matmuls", "::mlir::func::FuncOp"> {
+def TileMatmulsPass : Pass<"quant-cpu-tile-matmuls", "::mlir::ModuleOp"> {
   let summary = "Turns matmuls into tasks that pack panels and multiply them";
   let description = [{
     Expects `linalg.generic` on buffers, and takes those that add up products in
     f32 or f64 over a static length. Each iteration of the `scf.forall` that
     replaces one computes a tile of results. It evaluates a panel of each factor
-    onto the stack, and keeps six rows of sums in vectors. Each sum keeps the order
-    of its terms.
+    onto the stack, and calls a function that keeps six rows of sums in vectors.
+    Each sum keeps the order of its terms.
   }];
   let options = [
     Option<"rowBytes", "row-bytes", "int64_t", "64",
            "The size of a row of sums, six of which must fit in registers">
   ];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+    "::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+    "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
     "::mlir::scf::SCFDialect", "::mlir::vector::VectorDialect"];
 }
 
