@@ -270,6 +270,10 @@ LogicalResult Widener::widen(Operation *op) {
   if (llvm::all_of(op->getOperands(),
                    [&](Value operand) { return isUniform(operand); })) {
     b.clone(*op, firsts);
+    // On x86, a load of a single f16 waits for its register's earlier value.
+    if (auto load = dyn_cast<memref::LoadOp>(op);
+        load && load.getType().isF16())
+      vectors.try_emplace(load, getVector(load));
     return success();
   }
   if (auto check = dyn_cast<cf::AssertOp>(op)) {
