@@ -141,6 +141,7 @@ bool isLowered(Operation *op) {
 }
 
 /// The loops are tiled and vectorized by now, so LLVM need only tidy them.
+/// Equal layers have equal tasks, and one copy of those is compiled.
 llvm::Error optimize(llvm::Module &module, llvm::TargetMachine *machine) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -154,9 +155,10 @@ llvm::Error optimize(llvm::Module &module, llvm::TargetMachine *machine) {
   builder.crossRegisterProxies(loops, functions, calls, modules);
   llvm::ModulePassManager passes;
   if (llvm::Error error = builder.parsePassPipeline(
-          passes, "function(early-cse,instcombine<no-verify-fixpoint>,"
-                  "simplifycfg,early-cse,loop-mssa(loop-rotate,licm),"
-                  "instcombine<no-verify-fixpoint>,simplifycfg)"))
+          passes,
+          "mergefunc,function(early-cse,instcombine<no-verify-fixpoint>,"
+          "simplifycfg,early-cse,loop-mssa(loop-rotate,licm),"
+          "instcombine<no-verify-fixpoint>,simplifycfg)"))
     return error;
   passes.run(module, modules);
   return llvm::Error::success();

@@ -25,6 +25,8 @@ constexpr int64_t kTaskRows = 44 * kRegisterRows;
 constexpr int64_t kPanelDepth = 128;
 /// Terms that are decoded together, and so share the loads of words and scales.
 constexpr int64_t kTermsTogether = 8;
+/// The same, where a vector runs along the terms.
+constexpr int64_t kVectorsTogether = 4;
 constexpr int64_t kCacheLineBits = 512;
 
 namespace {
@@ -59,6 +61,9 @@ private:
   void emitApart(function_ref<void()> body);
 
   void prefetchAfter(Int term, Int column);
+  void decode(Span terms, Int k, int64_t count, int64_t step, Int column,
+              function_ref<void(Value, Int)> store);
+  void packColumn(Span terms, Int column, Int row);
   void packWeights(Span terms, Span columns);
   void packTransposedWeights(Span terms, Span columns);
   void packInputs(Int row, int64_t rows, Span terms);
@@ -169,16 +174,25 @@ void Task::prefetchAfter(Int term, Int column) {
   });
 }
 
+/// Decodes `count` terms of a column, which lie `step` apart from term `k` of
+/// the panel, and only then stores them: that lets them share their loads.
+void Task::decode(Span terms, Int k, int64_t count, int64_t step, Int column,
+                  function_ref<void(Value, Int)> store) {
+  SmallVector<Value> values;
+  for (int64_t i = 0; i < count; ++i)
+    values.push_back(
+        matmul.emitWeight(b, terms.first + Value(k) + i * step, column));
+  for (int64_t i = 0; i < count; ++i)
+    store(values[i], k + i * step);
+}
+
 void Task::packWeights(Span terms, Span columns) {
   int64_t together = std::gcd(matmul.getDepth(), kTermsTogether);
   emitGrid(terms.count, together, columns.count, [&](Int k, Int n) {
-    // A store between two equal loads would keep them apart.
-    SmallVector<Value> values;
-    for (int64_t i = 0; i < together; ++i)
-      values.push_back(matmul.emitWeight(b, terms.first + Value(k) + i,
-                                         columns.first + Value(n)));
-    for (int64_t i = 0; i < together; ++i)
-      memref::StoreOp::create(b, values[i], weights, ValueRange{k + i, n});
+    decode(terms, k, together, 1, columns.first + Value(n),
+           [&](Value value, Int at) {
+             memref::StoreOp::create(b, value, weights, ValueRange{at, n});
+           });
   });
 }
 
@@ -200,29 +214,27 @@ static SmallVector<Value> transpose(ImplicitLocOpBuilder &b,
   return rows;
 }
 
-/// Decodes along the terms, where the codes lie together, and turns the result.
+/// Decodes `column` along its terms, where the codes lie together, into `row`
+/// of the buffer that is to be transposed.
+void Task::packColumn(Span terms, Int column, Int row) {
+  auto store = [&](Value value, Int at) {
+    memref::StoreOp::create(b, value, transposed, ValueRange{row, at});
+  };
+  int64_t together = std::gcd(matmul.getDepth(), kVectorsTogether * kLanes);
+  if (together < kLanes)
+    return emitGrid(index(1), 1, terms.count,
+                    [&](Int, Int k) { decode(terms, k, 1, 1, column, store); });
+  emitGrid(terms.count, together, index(kLanes), [&](Int k, Int lane) {
+    decode(terms, k + Value(lane), together / kLanes, kLanes, column, store);
+  });
+}
+
 void Task::packTransposedWeights(Span terms, Span columns) {
   emitLoop(index(0), columns.count, kLanes, [&](Int n) {
-    Span part = getSpan(b, n, kLanes, columns.count);
-    emitLoop(index(0), part.count, 1, [&](Int i) {
-      Int column = columns.first + Value(n + Value(i));
-      auto decode = [&](Int k, int64_t vectors) {
-        SmallVector<Value> values;
-        for (int64_t j = 0; j < vectors; ++j)
-          values.push_back(matmul.emitWeight(
-              b, terms.first + Value(k) + j * kLanes, column));
-        for (int64_t j = 0; j < vectors; ++j)
-          memref::StoreOp::create(b, values[j], transposed,
-                                  ValueRange{i, k + j * kLanes});
-      };
-      int64_t together = std::gcd(matmul.getDepth(), 4 * kLanes);
-      if (together >= kLanes)
-        emitGrid(terms.count, together, index(kLanes), [&](Int k, Int lane) {
-          decode(k + Value(lane), together / kLanes);
-        });
-      else
-        emitGrid(index(1), 1, terms.count, [&](Int, Int k) { decode(k, 1); });
-    });
+    emitLoop(index(0), getSpan(b, n, kLanes, columns.count).count, 1,
+             [&](Int i) {
+               packColumn(terms, columns.first + Value(n + Value(i)), i);
+             });
     emitLoop(index(0), terms.count, kLanes, [&](Int k) {
       SmallVector<Value> rows;
       for (int64_t i = 0; i < kLanes; ++i)

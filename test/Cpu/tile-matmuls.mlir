@@ -6,6 +6,7 @@
 // CHECK:           %[[WEIGHTS:.*]] = memref.alloca() {{.*}} memref<128x32xf32>
 // CHECK:           %[[INPUTS:.*]] = memref.alloca() {{.*}} memref<6x128xf32>
 // CHECK:           scf.for
+// CHECK:             memref.prefetch %[[W]]
 // CHECK:             scf.parallel
 // CHECK-COUNT-8:       memref.load %[[W]]
 // CHECK-COUNT-8:       memref.store %{{.*}}, %[[WEIGHTS]]
@@ -13,10 +14,7 @@
 // CHECK:               scf.parallel
 // CHECK:                 memref.load %[[X]]
 // CHECK:                 memref.store %{{.*}}, %[[INPUTS]]
-// CHECK:               %{{.*}}:6 = scf.for
-// CHECK:                 vector.load %[[WEIGHTS]]
-// CHECK-COUNT-6:         vector.fma {{.*}} : vector<32xf32>
-// CHECK-COUNT-6:       vector.maskedstore %[[Y]]
+// CHECK:               call @[[$MULTIPLY:quant_opt.multiply]]({{.*}}%[[Y]], {{.*}}%[[WEIGHTS]], %[[INPUTS]]
 // CHECK-NOT:     linalg.generic
 func.func @panels(%x: memref<12x256xf16>, %w: memref<256x96xf16>, %y: memref<12x96xf32>) {
   linalg.matmul ins(%x, %w : memref<12x256xf16>, memref<256x96xf16>) outs(%y : memref<12x96xf32>)
@@ -48,3 +46,9 @@ func.func @dynamic_depth(%x: memref<8x?xf32>, %w: memref<?x8xf32>, %y: memref<8x
   linalg.matmul ins(%x, %w : memref<8x?xf32>, memref<?x8xf32>) outs(%y : memref<8x8xf32>)
   return
 }
+
+// CHECK:       func private @[[$MULTIPLY]](
+// CHECK-COUNT-6: vector.maskedload
+// CHECK:         %{{.*}}:6 = scf.for
+// CHECK-COUNT-6:   vector.fma {{.*}} : vector<32xf32>
+// CHECK-COUNT-6: vector.maskedstore
