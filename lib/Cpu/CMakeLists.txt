@@ -5,6 +5,7 @@ quant_opt_library(QuantOptCpu
   GuardFaults.cpp
   Jit.cpp
   Lowering.cpp
+  MoveHalvesAsBits.cpp
   OutlineTasks.cpp
   Threads.cpp
   TileGenerics.cpp

@@ -145,4 +145,5 @@ void cpu::buildBuffersToLLVMPipeline(OpPassManager &pm) {
   pm.addPass(createConvertIndexToLLVMPass());
   pm.addPass(createUBToLLVMConversionPass());
   pm.addPass(createReconcileUnrealizedCastsPass());
+  pm.addPass(createMoveHalvesAsBitsPass());
 }

@@ -139,3 +139,13 @@ def test_threads_are_as_many_as_allowed_also_after_a_fork(threads):
     command = [sys.executable, "-c", THREADS]
     counts = subprocess.check_output(command, env=environment, text=True, timeout=120).split()
     assert counts == [str(threads - 1)] * 2
+
+
+def test_sixteen_rows_are_summed_side_by_side(dtype):
+    """Their elements are gathered, which LLVM cannot do for every type."""
+    x, weight = (oracle.random_input(shape, dtype) for shape in [(16, 1152), 1152])
+    linear = quant_opt.Linear(ops.quantize(torch.eye(1152)[:16], quant_opt.Scheme.fp8()))
+    layer = quant_opt.Projections([linear], norm=quant_opt.RMSNorm(weight))
+    values = oracle.to_float64(x)
+    expected = values / np.sqrt(np.mean(values**2, 1, keepdims=True)) * oracle.to_float64(weight)
+    oracle.assert_close(layer.specialize(dtype, 16)(x), expected[:, :16])

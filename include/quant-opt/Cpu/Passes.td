@@ -78,4 +78,12 @@ def OutlineTasksPass : Pass<"quant-cpu-outline-tasks", "::mlir::ModuleOp"> {
                            "::mlir::LLVM::LLVMDialect"];
 }
 
+def MoveHalvesAsBitsPass : Pass<"quant-cpu-move-halves-as-bits"> {
+  let summary = "Loads, shuffles and stores 16-bit floats as integers";
+  let description = [{
+    Expects the LLVM dialect. LLVM ends the process over some ways of building a
+    vector of bf16 on x86.
+  }];
+}
+
 #endif // QUANT_OPT_CPU_PASSES_TD
