@@ -209,3 +209,16 @@ def test_an_infinity_or_a_nan_shows_in_its_row_alone(load, kind, device):
         assert y[1].isnan().all()
         assert not y[spoilt].isfinite().all(dim=1).any()
         assert torch.equal(y[~spoilt], clean[~spoilt])
+
+
+@pytest.mark.parametrize("scheme", [Scheme.fp8((-1, -1)), Scheme.nvfp4()], ids=["fp8", "nvfp4"])
+def test_one_scale_for_the_whole_input_passes_no_nan_on(load, scheme, device):
+    _, linear = make_linear(load, FORMATS["nvfp4-modelopt"], 256, 72)
+    function = linear.with_parts(activations=scheme).to(device).specialize(F16, 33)
+    x = random_input((33, 256), F16, device)
+    x[:2] /= 2
+    clean = function(x).cpu()
+    x[0, 5], x[1, 77] = torch.nan, torch.inf
+    y = function(x).cpu()
+    assert y[0].isnan().all()
+    assert torch.equal(y[2:], clean[2:])

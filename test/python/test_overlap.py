@@ -119,8 +119,8 @@ def test_a_call_sees_a_bias_and_a_norm_that_were_just_written(load, rows, overla
     layer, linear = make_linear(load, WIDTH, WIDTH, 0)
     vector = torch.zeros(WIDTH, dtype=F16, device=gpu)
     norm = quant_opt.RMSNorm(vector)
-    function = quant_opt.Projections([linear.to(gpu).with_parts(bias=vector)], norm=norm)
-    function = function.specialize(F16, rows)
+    linear.to(gpu).bias = vector
+    function = quant_opt.Projections([linear], norm=norm).specialize(F16, rows)
     x, sources = random_input((rows, WIDTH), F16, gpu), random_input((8, WIDTH), F16, gpu, seed=1)
 
     def work():

@@ -60,7 +60,7 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, SortGroupsOp op) {
 /// Fills words `first` to `end` of every record or panel.
 static Value fillSection(ImplicitLocOpBuilder &b, Value records, int64_t first,
                          int64_t end, ElementFn getWord,
-                         int64_t threadWords = 1) {
+                         ArrayRef<int64_t> threadTile = {1, 1, 1}) {
   if (first == end)
     return records;
   SmallVector<OpFoldResult> sizes =
@@ -71,22 +71,22 @@ static Value fillSection(ImplicitLocOpBuilder &b, Value records, int64_t first,
   Value section =
       tensor::ExtractSliceOp::create(b, records, offsets, sizes, strides);
   return tensor::InsertSliceOp::create(
-      b, withThreadTile(tabulate(b, section, getWord), {1, 1, threadWords}),
-      records, offsets, sizes, strides);
+      b, withThreadTile(tabulate(b, section, getWord), threadTile), records,
+      offsets, sizes, strides);
 }
 
 /// Records of the weight whose element at `k` and `column` is what `read`
 /// gives. Those may lie past its edge.
 static Value buildRecords(
     ImplicitLocOpBuilder &b, RankedTensorType type, RecordAttr record,
-    function_ref<RecordElement(ImplicitLocOpBuilder &, Int k, Int column)>
-        read) {
+    function_ref<RecordElement(ImplicitLocOpBuilder &, Int k, Int column)> read,
+    int64_t threadRecords = 1) {
   auto readAt = [&](ImplicitLocOpBuilder &b, ArrayRef<Int> at,
                     WeightIndex index) {
     return read(b, at[0] * RecordAttr::kDepth + index.k,
                 at[1] * RecordAttr::kColumns + index.column);
   };
-  // A thread that takes 32 codes shares their loads and their index arithmetic.
+  // With a lane's run for each thread, a warp's stores are contiguous.
   Value records = fillSection(
       b, getEmpty(b, type), 0, record.getScalesWord(),
       [&](auto &b, ArrayRef<Int> at) {
@@ -97,7 +97,7 @@ static Value buildRecords(
               .code;
         });
       },
-      /*threadWords=*/record.getBits());
+      {1, threadRecords, getRunWords(record)});
   auto fillGroups = [&](int64_t first, int64_t end, int64_t bits,
                         Int RecordElement::*part) {
     records =
@@ -123,6 +123,10 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, RepackOp op) {
   StoredWeight weight = {
       {op.getCodes(), op.getScales(), op.getZeros(), op.getGroups()},
       op.getFormatAttr()};
+  auto source = op.getCodes().getDefiningOp<DequantizeOp>();
+  // Such a weight's groups mostly run along the columns, so that neighbouring
+  // records share their scales.
+  int64_t threadRecords = source ? 8 : 1;
   return buildRecords(
       b, op.getType(), op.getRecord(),
       [&](auto &b, Int k, Int column) -> RecordElement {
@@ -136,14 +140,15 @@ Value quant_opt::decompose(ImplicitLocOpBuilder &b, RepackOp op) {
         if (op.getTransposed())
           std::swap(at[0], at[1]);
         Int none = Int::i32(b, 0);
-        if (auto source = op.getCodes().getDefiningOp<DequantizeOp>())
+        if (source)
           return {getBits(b, dequantizeElement(b, source, at)), none, none};
         if (!weight.format)
           return {getBits(b, getElement(b, op.getCodes(), at)), none, none};
         return {weight.getCode(b, at),
                 op.getScales() ? weight.getScale(b, at) : none,
                 weight.getZero(b, at)};
-      });
+      },
+      threadRecords);
 }
 
 Value quant_opt::decompose(ImplicitLocOpBuilder &b, PairRecordsOp op) {
