@@ -1,4 +1,5 @@
 quant_opt_library(QuantOptConversion
+  GPUToNVVM/ExpandMath.cpp
   GPUToNVVM/KernelToLLVM.cpp
   GPUToNVVM/MergeLaunches.cpp
   GPUToNVVM/OutlineKernels.cpp

@@ -1,6 +1,7 @@
 quant_opt_library(QuantOptPipelines
   CompileGpu.cpp
   Dialects.cpp
+  HostCall.cpp
   Offload.cpp
   Pipelines.cpp
   LINK QuantOptConversion QuantOptQuantExtTransforms QuantOptQuantGPUTransforms

@@ -1,14 +1,11 @@
 //===- JoinTwins.cpp - One function for all row counts --------------------===//
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "quant-opt/Dialect/QuantExt/IR/QuantExt.h"
 #include "quant-opt/Dialect/QuantExt/Transforms/Passes.h"
-#include "quant-opt/Support/Emit.h"
+#include "quant-opt/Support/Int.h"
 #include "quant-opt/Support/RowCount.h"
 
 namespace quant_opt::ext {
