@@ -12,7 +12,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 add_compile_options(-O2)
 nanobind_add_module(QuantOptPython NOMINSIZE NB_SUPPRESS_WARNINGS
-                    native/Module.cpp native/Torch.cpp)
+                    native/DeviceFunction.cpp native/Module.cpp native/Torch.cpp native/Tuning.cpp)
 target_link_libraries(QuantOptPython PRIVATE QuantOptCAPI)
 # Triton loads another LLVM into the same process, so ours stays private.
 target_link_options(QuantOptPython PRIVATE LINKER:--exclude-libs,ALL)

@@ -9,6 +9,14 @@
 
 namespace quant_opt::python {
 
+std::vector<QuantOptTensor> getViews(const std::vector<Tensor> &tensors) {
+  std::vector<QuantOptTensor> views;
+  views.reserve(tensors.size());
+  for (const Tensor &tensor : tensors)
+    views.push_back(tensor.getView());
+  return views;
+}
+
 /// Takes over the result of a call into Python, or throws its exception.
 static nb::object own(PyObject *object) {
   if (!object)

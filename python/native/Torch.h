@@ -28,6 +28,8 @@ struct Tensor {
   }
 };
 
+std::vector<QuantOptTensor> getViews(const std::vector<Tensor> &tensors);
+
 /// Reads and makes tensors on one device. This is most of the cost of an eager
 /// call, so every Python object that it uses is looked up once.
 class Torch {

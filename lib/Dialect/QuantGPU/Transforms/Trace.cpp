@@ -8,6 +8,7 @@
 #include "quant-opt/Dialect/QuantGPU/IR/Position.h"
 #include "quant-opt/Runtime/TraceRecord.h"
 #include "quant-opt/Support/Emit.h"
+#include "quant-opt/Support/Setup.h"
 
 namespace quant_opt::kernel {
 #define GEN_PASS_DEF_TRACEPASS
@@ -205,23 +206,13 @@ static void trace(gpu::LaunchOp launch, Value records) {
   b.storeLatest(TraceField::End, b.now());
 }
 
-/// Initializers and a guard's check run when the function is bound or loaded.
-static bool isCalled(func::FuncOp function) {
-  auto name = FlatSymbolRefAttr::get(function.getNameAttr());
-  return llvm::none_of(
-      function->getBlock()->getOps<func::FuncOp>(), [&](func::FuncOp other) {
-        return other->getAttr(ext::QuantExtDialect::kInitializerAttr) == name ||
-               other->getAttr(ext::QuantExtDialect::kCheckAttr) == name;
-      });
-}
-
 namespace {
 struct TraceBlocks : kernel::impl::TracePassBase<TraceBlocks> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     SmallVector<gpu::LaunchOp> launches =
         findAll<gpu::LaunchOp>(function.getBody());
-    if (launches.empty() || !isCalled(function))
+    if (launches.empty() || isSetup(function))
       return;
     auto b = OpBuilder::atBlockBegin(&function.front());
     constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
