@@ -8,6 +8,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "quant-opt/Dialect/QuantGPU/IR/QuantGPU.h"
+#include "llvm/Support/Regex.h"
 
 namespace fuzz {
 
@@ -29,10 +30,13 @@ inline mlir::MLIRContext &getContext() {
   return *context;
 }
 
-/// Upstream's parser crashes on an array of what is no number.
+/// Upstream's parser crashes on `array<index: 1>`, and takes memory for each
+/// result of `%0:4000000000` or `%0#4000000000`.
 inline bool crashesUpstream(llvm::StringRef text) {
+  static const llvm::Regex kManyResults("%[^ ,]+ *[:#] *[0-9]{4}");
   return text.count("array") !=
-         text.count("array<i32") + text.count("array<i64");
+             text.count("array<i32") + text.count("array<i64") ||
+         kManyResults.match(text);
 }
 
 } // namespace fuzz
