@@ -76,9 +76,15 @@ int64_t checkArguments(QuantOptTensors arguments,
                        std::span<const uint32_t> needed) {
   checkCount("argument", arguments, types.size());
   std::optional<int64_t> rows;
+  auto check = [&](size_t i) {
+    checkTensor("argument", i, arguments.items[i], types[i], rows);
+  };
+  for (uint32_t i : needed)
+    if (isLeftOut(arguments.items[i]))
+      check(i);
   for (size_t i = 0; i < types.size(); ++i)
-    if (!isLeftOut(arguments.items[i]) || std::ranges::count(needed, i) != 0)
-      checkTensor("argument", i, arguments.items[i], types[i], rows);
+    if (!isLeftOut(arguments.items[i]))
+      check(i);
   return rows.value_or(1);
 }
 

@@ -30,6 +30,7 @@ mlir::LogicalResult verifySizes(mlir::Operation *op);
 
 /// Holds an op's operands and results to the limits, before its own verifier.
 template <typename Op>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): mlir::Op derives it.
 struct LimitedSizes : mlir::OpTrait::TraitBase<Op, LimitedSizes> {
   static mlir::LogicalResult verifyTrait(mlir::Operation *op) {
     return verifySizes(op);
