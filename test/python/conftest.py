@@ -6,6 +6,7 @@ import torch
 
 import oracle
 import quant_opt
+from guarded import GuardedMemory
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -61,6 +62,13 @@ def load(tmp_path_factory):
         return quant_opt.load_linears(oracle.save(tmp_path_factory.mktemp("m"), *exported))["proj"]
 
     return load
+
+
+@pytest.fixture
+def memory(monkeypatch):
+    memory = GuardedMemory()
+    monkeypatch.setattr(torch, "empty_strided", memory.empty_strided)
+    return memory
 
 
 @pytest.fixture(params=[torch.float16, torch.bfloat16], ids=["f16", "bf16"])

@@ -9,11 +9,11 @@ import torch
 
 import oracle_ops
 import quant_opt
+from differential import check_against_numpy, run
 from oracle import to_float64
 from programs import Program
 from quant_opt import ir
 from quant_opt.builder import Function
-from test_differential import check_against_numpy, memory, run  # noqa: F401
 from upstream import run_tool
 
 WIDTH = 128
@@ -60,7 +60,7 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seed", range(metafunc.config.getoption("programs") // 4))
 
 
-def test_the_gpu_agrees_with_numpy(seed, load, memory, gpu):  # noqa: F811
+def test_the_gpu_agrees_with_numpy(seed, load, memory, gpu):
     # With this many weights, the initializer has steps too.
     program = Layers(seed, load, 12, [None, 1, 7, 70, 1][seed % 5])
     check_against_numpy(program, run(program, gpu, memory))
