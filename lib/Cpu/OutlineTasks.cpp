@@ -1,4 +1,4 @@
-//===- OutlineTasks.cpp - Loops as calls to the thread pool ---------------===//
+//===- OutlineTasks.cpp - Loops as tasks for threads ----------------------===//
 
 #include "Threads.h"
 #include "quant-opt/Cpu/Passes.h"

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -94,17 +93,9 @@ def test_a_fault_in_any_task_is_an_error():
         assert torch.equal(function(x, table), x)
 
 
-def test_callers_share_the_threads(load):
-    linear = load(oracle.random_layer(256, 512))
-    inputs = [oracle.random_input((i + 1, 256), torch.float16, seed=i) for i in range(8)]
-    expected = [sum_in_order(x, linear.dequantize(x.dtype).T) for x in inputs]
-    with ThreadPoolExecutor(len(inputs)) as pool:
-        for actual, y in zip(pool.map(linear, inputs * 20), expected * 20, strict=True):
-            assert torch.equal(actual, y)
-
-
 THREADS = """
 import os
+from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 from quant_opt import ops
@@ -112,13 +103,15 @@ from quant_opt import ops
 rng = np.random.default_rng(0)
 x, w = (torch.from_numpy(rng.integers(-9, 9, (n, 512)).astype("float32")) for n in (600, 1024))
 expected = np.einsum("mk,nk->mn", x.numpy(), w.numpy())
-torch.set_num_threads(1)
-ops.matmul(x[:1], w)
 
 def run():
     for _ in range(5):
         assert np.array_equal(ops.matmul(x, w).numpy(), expected)
-    return count_threads()
+    count = count_threads()
+    with ThreadPoolExecutor(4) as callers:
+        for y in callers.map(ops.matmul, [x] * 12, [w] * 12):
+            assert np.array_equal(y.numpy(), expected)
+    return count
 
 def count_threads():
     tasks = "/proc/self/task"
@@ -134,11 +127,11 @@ assert os.wait()[1] == 0
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two processors")
 @pytest.mark.parametrize("threads", [1, 2])
-def test_threads_are_as_many_as_allowed_also_after_a_fork(threads):
+def test_threads_are_those_of_torch_until_a_fork(threads):
     environment = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": ":".join(sys.path)}
     command = [sys.executable, "-c", THREADS]
     counts = subprocess.check_output(command, env=environment, text=True, timeout=120).split()
-    assert counts == [str(threads - 1)] * 2
+    assert counts == ["0", str(threads - 1)]
 
 
 def test_sixteen_rows_are_summed_side_by_side(dtype):

@@ -68,7 +68,7 @@ def VectorizePass : Pass<"quant-cpu-vectorize", "::mlir::func::FuncOp"> {
 }
 
 def OutlineTasksPass : Pass<"quant-cpu-outline-tasks", "::mlir::ModuleOp"> {
-  let summary = "Hands each `scf.forall` to the thread pool";
+  let summary = "Hands each `scf.forall` to several threads";
   let description = [{
     Expects loops of one dimension on buffers, none inside another. The body
     becomes a function of a structure, which holds what it reads from outside, and
