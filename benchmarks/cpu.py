@@ -51,7 +51,8 @@ def least_seconds(runs: Mapping[str, Callable[[], object]], repeats: int) -> dic
 def table(title: str, columns: Mapping[str, Mapping[str, float]]) -> str:
     def cell(seconds: Mapping[str, float], name: str) -> str:
         ratio = f" ({seconds[BASELINE] / seconds[name]:.2f}x)"
-        return f"{1e3 * seconds[name]:.3g}{ratio * (name != BASELINE)}"
+        milliseconds = float(f"{1e3 * seconds[name]:.3g}")
+        return f"{milliseconds:g}{ratio * (name != BASELINE)}"
 
     names = next(iter(columns.values()))
     lines = [[name, *(cell(seconds, name) for seconds in columns.values())] for name in names]
