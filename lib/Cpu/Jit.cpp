@@ -143,6 +143,12 @@ bool isLowered(Operation *op) {
 /// The loops are tiled and vectorized by now, so LLVM need only tidy them.
 /// Equal layers have equal tasks, and one copy of those is compiled.
 llvm::Error optimize(llvm::Module &module, llvm::TargetMachine *machine) {
+  // This only loads the arguments, and to schedule thousands of loads takes
+  // quadratic time.
+  llvm::Function *unpack = module.getFunction(("_mlir_" + kEntryName).str());
+  unpack->addFnAttr(llvm::Attribute::NoInline);
+  unpack->addFnAttr(llvm::Attribute::OptimizeNone);
+
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager calls;
