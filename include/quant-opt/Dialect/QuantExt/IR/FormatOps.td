@@ -120,7 +120,8 @@ def QuantExt_GlobalScaleOp : QuantExt_Op<"global_scale", [Pure]> {
   let summary = "The global scale with which block scales use their whole range";
   let description = [{
     `max(amax / (largest code * largest scale), 1e-12)`, or its reciprocal if the
-    format divides.
+    format divides. `amax` is that of the finite values, so that a NaN or an
+    infinity spoils no block but its own.
 
     ```mlir
     %g = quant_ext.global_scale %x format(#nvfp4) : tensor<?x64xf16> -> tensor<f32>
