@@ -94,9 +94,10 @@ bool quant_opt::suits(ScheduleAttr schedule, const Problem &problem) {
     return RecordAttr::kDepth % schedule.getTileColumns() == 0 &&
            schedule.getParts() == 1 && !schedule.getPrologue() &&
            !schedule.getMulticast();
-  return !schedule.getPrologue() ||
-         (problem.front && hasAllRows &&
-          schedule.getRows() <= schedule.getWarps() * kWarpSize);
+  // Rows come in eights, and their teams must fill whole warps.
+  constexpr int64_t kLeastTeam = kWarpSize / 8;
+  return !schedule.getPrologue() || (problem.front && hasAllRows &&
+                                     getPrologueTeam(schedule) >= kLeastTeam);
 }
 
 ScheduleAttr quant_opt::fillStages(ScheduleAttr schedule,

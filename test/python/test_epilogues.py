@@ -10,6 +10,8 @@ import oracle
 import oracle_ops
 import quant_opt
 from oracle import assert_close, random_input, random_layer, to_float64
+from quant_opt.builder import Function, Type
+from upstream import run_tool
 
 K, N = 256, 72
 LAYER = random_layer(K, N, group_size=128)
@@ -149,3 +151,16 @@ def test_output_quantization(rows, gated, block, device):
     # That, and half a step of E4M3.
     error = np.abs(to_float64(codes) * to_float64(scales).repeat(block, 1) - y)
     assert (error <= np.abs(y) / 16 + slack * amax.repeat(block, 1)).all()
+
+
+def test_a_norm_between_matmuls_joins_only_one(load, device):
+    """At one row, it suits both the first one's epilogue and the second one's prologue."""
+    first, second = random_layer(192, 128), random_layer(128, 512, seed=1)
+    f, weight = Function("chain"), torch.full([128], 2, dtype=torch.float16)
+    y = load(first).emit(f, f.argument("x", Type((1, 192), torch.float16)))
+    y = load(second).emit(f, quant_opt.RMSNorm(weight, 1e-5).emit(f, y))
+    ir, x = f.text(y), random_input((1, 192), torch.float16, device)
+    assert run_tool("quant-opt", ir, "--quant-to-nvvm").stdout.count("gpu.module @matmul") == 2
+    normed = oracle_ops.rms_norm(to_float64(x) @ first.weight, 2, 1e-5)
+    y = quant_opt.compile(ir)(x, *(tensor.to(device) for tensor in f.held.values()))
+    assert_close(y, normed @ second.weight, chained=True)

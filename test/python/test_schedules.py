@@ -5,6 +5,7 @@ import torch
 
 import oracle
 import quant_opt
+from formats import run_each
 from oracle import assert_close, random_input, random_layer, to_float64
 
 TILE = "family = tile, scaling = fragment, records = 1"
@@ -54,3 +55,18 @@ def test_a_plain_weight_outlasts_the_batch_that_reads_it(fields, hopper):
           return %y : tensor<256x384xf16>
         }}""")
     assert_close(function(x, w), to_float64(x) @ to_float64(w))
+
+
+@pytest.mark.parametrize(
+    ("rows", "warps", "suits"), [(24, 3, True), (24, 1, False), (96, 4, False)]
+)
+def test_a_prologue_needs_threads_for_each_row(load, rows, warps, suits, gpu):
+    layer = random_layer(244, 40, -1)
+    fields = f"family = stream, scaling = fragment, records = 1, rows = {rows}, warps_n = {warps}"
+    linear = load(layer).with_parts(schedule=f"#quant_ext.schedule<{fields}, prologue = true>")
+    if suits:
+        x = random_input((rows - 1, 244), torch.float16, gpu)
+        oracle.assert_product(run_each(linear, [x])[0], x, layer.weight)
+    else:
+        with pytest.raises(quant_opt.CompileError, match="a prologue or an epilogue only with"):
+            linear.to(gpu).specialize(torch.float16, rows - 1)

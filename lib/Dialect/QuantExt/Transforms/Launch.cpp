@@ -32,14 +32,23 @@ static FusedGenericOp findBack(FusedMatmulOp matmul) {
              : nullptr;
 }
 
+/// Whether the launch before `op` has taken it.
+static bool isEpilogue(FusedGenericOp op) {
+  return llvm::any_of(op.getInputs(), [](Value input) {
+    auto matmul = input.getDefiningOp<FusedMatmulOp>();
+    return matmul && matmul.getSchedule() &&
+           matmul.getScheduleAttr().getEpilogue();
+  });
+}
+
 Launch::Launch(ArrayRef<FusedMatmulOp> matmuls) : matmuls(matmuls) {
   if (matmuls.size() == 1)
     back = findBack(matmuls.front());
   for (FusedMatmulOp matmul : matmuls) {
     auto front = matmul.getInput().getDefiningOp<FusedGenericOp>();
     if (front && front->getBlock() == matmul->getBlock() &&
-        front.getNumResults() == 1 && !matmul.getDiagonal() &&
-        !matmul.hasPanels() && !matmul.isNarrow() &&
+        front.getNumResults() == 1 && !isEpilogue(front) &&
+        !matmul.getDiagonal() && !matmul.hasPanels() && !matmul.isNarrow() &&
         llvm::all_of(front->getUses(), [&](OpOperand &use) {
           return use.getOperandNumber() == 0 &&
                  llvm::is_contained(matmuls, use.getOwner());
