@@ -81,6 +81,9 @@ def tune(
         held: Mapping[int, torch.Tensor],
     ) -> list[TunedRange]:
         ir, function, target = source
+        # The copy to the host would be captured too.
+        if torch.cuda.is_current_stream_capturing():
+            raise ValueError("cannot tune while a CUDA graph is being captured; tune first")
         weights = {position: tensor.detach().cpu() for position, tensor in held.items()}
         program = _native.Program(ir, function)
         text = _native.tune(program, device, target, weights, counts, candidates, margin, progress)

@@ -352,13 +352,18 @@ def test_uses_the_current_stream(gpu):
         check(bound(x.copy_(source), bias), source)
 
 
-def test_another_process_needs_no_ptxas_with_a_warm_cache(gpu):
+def test_another_process_needs_no_ptxas_with_a_warm_cache(gpu, tmp_path, monkeypatch):
+    ptxas = tmp_path / "ptxas"
+    ptxas.write_text(f'#!/bin/sh\nexec {os.environ.get("QUANT_OPT_PTXAS", "ptxas")} "$@"\n')
+    ptxas.chmod(0o700)
+    monkeypatch.setenv("QUANT_OPT_PTXAS", str(ptxas))
     x = torch.ones(1, 8, device=gpu)
     quant_opt.compile(ADD + "// on disk")(x, x)
+    ptxas.write_text("#!/bin/sh\nexit 1\n")
     script = (
         "import sys, torch, quant_opt; x = torch.ones(1, 8, device='cuda');"
         "assert quant_opt.compile(sys.argv[1])(x, x).sum() == 16"
     )
-    environment = {"QUANT_OPT_PTXAS": "/bin/false", "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", script, ADD + "// on disk"]
     subprocess.run(command, env=os.environ | environment, check=True)
