@@ -76,15 +76,13 @@ int64_t checkArguments(QuantOptTensors arguments,
                        std::span<const uint32_t> needed) {
   checkCount("argument", arguments, types.size());
   std::optional<int64_t> rows;
-  auto check = [&](size_t i) {
-    checkTensor("argument", i, arguments.items[i], types[i], rows);
-  };
-  for (uint32_t i : needed)
+  size_t firstMissing = types.size();
+  for (size_t i : needed)
     if (isLeftOut(arguments.items[i]))
-      check(i);
+      firstMissing = std::min(firstMissing, i);
   for (size_t i = 0; i < types.size(); ++i)
-    if (!isLeftOut(arguments.items[i]))
-      check(i);
+    if (!isLeftOut(arguments.items[i]) || i == firstMissing)
+      checkTensor("argument", i, arguments.items[i], types[i], rows);
   return rows.value_or(1);
 }
 
