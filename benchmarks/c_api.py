@@ -69,7 +69,7 @@ class Library:
             torch.cuda.synchronize()
         call.weights_complete = True
         launch = partial(api.quantOptLaunch, code, RUN, byref(call))
-        vars(launch)["memory"] = weights, workspace
+        vars(launch)["memory"] = weights, workspace, result
         return launch
 
     def _do(self, name: str, *arguments: Any) -> None:

@@ -4,13 +4,15 @@ Needs a GPU, `tabulate` and the build. Every result is first checked against an 
 """
 
 import argparse
+import math
 import re
+import statistics
 import subprocess
-import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import NamedTuple
 
 import torch
@@ -21,14 +23,14 @@ from c_api import Library
 from quant_opt import ops
 from report import markdown, time
 from steps import TOLERANCES, relative_error, require_within
-from timing import Turns, median_times, open_device
+from timing import ROUNDS, Turns, median_times, open_device
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 F16, GROUP = torch.float16, 128
 # Rows, K and N. The last two have ten times the usual rows, and ten times the usual weight.
 POINTS = [(1, 896, 4864), (1, 4096, 14336), (512, 4096, 14336)]
 POINTS += [(5120, 4096, 14336), (16, 16384, 36864)]
-CALLS = 8
+CALLS, TURN_US = 8, 5000
 
 UPSTREAM = """
 !x = tensor<{rows}x{g}x128xf16>
@@ -74,27 +76,31 @@ def check(result: Tensor, expected: Tensor) -> None:
     require_within([relative_error(result, expected)], TOLERANCES[F16])
 
 
-def wall_time(work: Callable[[], object]) -> float:
-    """The microseconds for each of many calls in a row, whether the host or the GPU bounds it."""
+def wall_times(works: Sequence[Callable[[], object]]) -> list[float]:
+    """The microseconds for each of many calls in a row, whether the host or the GPU bounds it.
 
-    def repeat(count: int) -> None:
-        for _ in range(count):
-            work()
+    The works take turns, since the card's clock follows its recent load.
+    """
+
+    def measure(work: Callable[[], object], count: int) -> float:
+        start = perf_counter()
+        call_often(work, count)
         torch.cuda.synchronize()
+        return 1e6 * (perf_counter() - start) / count
 
-    repeat(1)
-    count = min(max(int(0.01 / timeit.timeit(partial(repeat, 1), number=1)), 3), 300)
-    return 1e6 * min(timeit.repeat(partial(repeat, count), number=1, repeat=3)) / count
+    counts = [math.ceil(TURN_US / min(measure(work, 1), measure(work, 3))) for work in works]
+    rounds = [list(map(measure, works, counts)) for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def graph_times(works: list[Callable[[], object]]) -> list[float]:
     turns = Turns()
     graphs = [turns.capture(partial(call_often, work))[0] for work in works]
-    return [total / CALLS for total in median_times(graphs, 5000)]
+    return [total / CALLS for total in median_times(graphs, TURN_US)]
 
 
-def call_often(work: Callable[[], object]) -> None:
-    for _ in range(CALLS):
+def call_often(work: Callable[[], object], count: int = CALLS) -> None:
+    for _ in range(count):
         work()
 
 
@@ -140,15 +146,17 @@ class Point:
         with ThreadPoolExecutor() as pool:
             calls = list(pool.map(Function.bind, functions.values()))
         dense = partial(torch.nn.functional.linear, self.x, self.dense)
-        *times, dense_time = graph_times([*calls, dense])
-        for (name, f), call, graph_time in zip(functions.items(), calls, times, strict=True):
+        from_c = []
+        for f, call in zip(functions.values(), calls, strict=True):
             result = torch.full_like(f.expected, torch.nan, dtype=F16)
-            from_c = library.bind(f.ir, f.arguments, result)
+            from_c.append(library.bind(f.ir, f.arguments, result))
             check(result, f.expected)
             check(call(), f.expected)
-            figures = graph_time, wall_time(call), wall_time(from_c), tool_time(tool, f.ir)
+        graphs, walls = graph_times([*calls, dense]), wall_times([*calls, dense, *from_c])
+        for i, (name, f) in enumerate(functions.items()):
+            figures = graphs[i], walls[i], walls[len(graphs) + i], tool_time(tool, f.ir)
             yield [self.name, name, *map(time, figures)]
-        yield [self.name, "torch, 16-bit weight", time(dense_time), time(wall_time(dense)), "", ""]
+        yield [self.name, "torch, 16-bit weight", time(graphs[-1]), time(walls[len(calls)]), "", ""]
 
     def other_line(self) -> list[str]:
         """Repacking, the backward pass and a step of training, each beside torch's in 16 bits."""
@@ -170,8 +178,8 @@ class Point:
                 partial(torch.matmul, gradient, self.dense),
             ]
         )
-        times.append(wall_time(partial(step, trained)))
-        times.append(wall_time(partial(step, lambda x: lora.add_to(x @ self.dense.T, x))))
+        steps = partial(step, trained), partial(step, lambda x: lora.add_to(x @ self.dense.T, x))
+        times += wall_times(steps)
         return [self.name, *map(time, times)]
 
 
