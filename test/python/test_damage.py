@@ -184,5 +184,5 @@ def test_files_that_end_early_or_have_a_wrong_byte(tmp_path, name):
 def test_a_layer_past_the_compilers_limits_is_refused_at_load(tmp_path):
     config, tensors = oracle.export(paroquant, FORMATS["awq-gemm"].make(K, N))
     tensors |= {name: tensors[name].repeat(129, 1) for name in ("proj.pairs", "proj.theta")}
-    with pytest.raises(CheckpointError, match=r"^proj: .*256.*258"):
+    with pytest.raises(CheckpointError, match=r"^proj: .*64.*258"):
         load_linears(oracle.save(tmp_path, config | {"krot": 258}, tensors))
