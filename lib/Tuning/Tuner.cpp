@@ -48,7 +48,7 @@ private:
     return loadOnGpu(module, program.getFunctionName(), gpu);
   }
   void fitRowCounts();
-  bool makeInputs(double gain);
+  bool makeInputs(std::span<const run::Meaning> meanings, double gain);
   void setUp();
   void start(Round &round, int64_t rows);
   void admit(Trial &trial, const Round &round);
@@ -90,14 +90,13 @@ void Tuner::fitRowCounts() {
 }
 
 /// Returns whether any input depends on `gain`.
-bool Tuner::makeInputs(double gain) {
+bool Tuner::makeInputs(std::span<const run::Meaning> meanings, double gain) {
   const std::vector<TensorType> &types = preparer->getFunction().arguments;
   std::vector<QuantOptTensor> given;
   if (const QuantOptTensor *items = options.arguments.items)
     given.assign(items, items + options.arguments.count);
   given.resize(std::max(given.size(), types.size()));
   preparer->checkGiven({given.data(), given.size()});
-  std::vector<run::Meaning> meanings = run::findMeanings(program);
   bool hasGain = false;
   inputs.clear();
   for (auto [index, type, tensor] : llvm::enumerate(types, given)) {
@@ -119,10 +118,11 @@ bool Tuner::makeInputs(double gain) {
 void Tuner::setUp() {
   constexpr double kLargest = 256, kStep = 4;
   constexpr int kAttempts = 8;
+  std::vector<run::Meaning> meanings = run::findMeanings(program);
   double gain = 1;
   for (int attempt = 1;; ++attempt) {
     rig.reset();
-    bool hasGain = makeInputs(gain);
+    bool hasGain = makeInputs(meanings, gain);
     rig = std::make_unique<Rig>(*preparer, gpu, inputs);
     rig->evaluate(*preparer, rowCounts.front(), expected);
     double magnitude = getMagnitude(expected);
