@@ -25,6 +25,13 @@ def gpu(request):
     return request.param
 
 
+@pytest.fixture
+def hopper(gpu):
+    if torch.cuda.get_device_capability(gpu) != (9, 0):
+        pytest.skip("needs a Hopper GPU")
+    return gpu
+
+
 @pytest.fixture(
     params=[
         pytest.param(("cpu", None), id="cpu"),

@@ -28,12 +28,6 @@ def shell(commands, folder):
     return done
 
 
-@pytest.fixture
-def hopper(gpu):
-    if torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("the guide compiles for Hopper")
-
-
 @pytest.fixture(scope="module")
 def guide(tmp_path_factory):
     """A folder in which the guide has been followed, but for its last command; and that one."""

@@ -11,13 +11,6 @@ from oracle import assert_close, random_input, random_layer, to_float64
 TILE = "family = tile, scaling = fragment, records = 1"
 
 
-@pytest.fixture
-def hopper(gpu):
-    if torch.cuda.get_device_capability(gpu) != (9, 0):
-        pytest.skip("the tile family needs Hopper")
-    return gpu
-
-
 @pytest.mark.parametrize(
     "fields",
     [
